@@ -79,7 +79,7 @@ if(CORTEN_BUILD_PYTHON)
   execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                   OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(_corten NOMINSIZE NB_SUPPRESS_WARNINGS python/module.cc python/arrays.cc)
+  nanobind_add_module(_corten NOMINSIZE NB_SUPPRESS_WARNINGS python/module.cc python/arrays.cc python/calls.cc)
   target_include_directories(_corten PRIVATE .)
   target_link_libraries(_corten PRIVATE corten)
   install(TARGETS _corten DESTINATION .)

@@ -5,4 +5,5 @@
 #include "corten/info.h"
 #include "corten/model.h"
 #include "corten/ops.h"
+#include "corten/sequence.h"
 #include "corten/streams.h"

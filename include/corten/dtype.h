@@ -23,6 +23,17 @@ enum class DType : uint8_t {
   kUInt32 = 12,
   kUInt64 = 13,
   kBFloat16 = 16,
+  // Each of these takes one byte, in its low bits, as in the ml_dtypes package.
+  kFloat8E4M3FN = 17,
+  kFloat8E4M3FNUZ = 18,
+  kFloat8E5M2 = 19,
+  kFloat8E5M2FNUZ = 20,
+  kUInt4 = 21,
+  kInt4 = 22,
+  kFloat4E2M1 = 23,
+  kFloat8E8M0 = 24,
+  kUInt2 = 25,
+  kInt2 = 26,
 };
 
 // Storage for the two 16-bit float formats, which C++20 lacks.
@@ -49,16 +60,17 @@ constexpr int size_of(DType type) {
     case DType::kInt64:
     case DType::kUInt64:
     case DType::kFloat64: return 8;
+    default: return type >= DType::kFloat8E4M3FN && type <= DType::kInt2 ? 1 : 0;
   }
-  return 0;
 }
 
 constexpr bool is_float(DType type) {
   return type == DType::kFloat32 || type == DType::kFloat64 || type == DType::kFloat16 ||
-         type == DType::kBFloat16;
+         (type >= DType::kBFloat16 && type <= DType::kFloat8E5M2FNUZ) ||
+         type == DType::kFloat4E2M1 || type == DType::kFloat8E8M0;
 }
 
-// NumPy's name for the type, such as "float32".
+// NumPy's or ml_dtypes' name for the type, such as "float32".
 std::string_view name_of(DType type);
 
 template <class T>

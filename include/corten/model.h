@@ -10,6 +10,7 @@
 
 #include "corten/buffers.h"
 #include "corten/device.h"
+#include "corten/sequence.h"
 #include "corten/tensor.h"
 
 namespace corten {
@@ -32,7 +33,8 @@ struct TensorInfo {
   };
   std::string name;
   DType dtype;
-  std::vector<Axis> shape;
+  std::vector<Axis> shape;  // where an output's rank varies, the highest
+  PortKind kind = PortKind::kTensor;
 };
 
 // Such as "float32[batch, 3]".
@@ -97,6 +99,20 @@ class Context {
   Context(Context&&) noexcept;
   Context& operator=(Context&&) noexcept;
   ~Context();
+
+  // Feeds an output back to an input from call to call; `run` then takes and gives only the others.
+  // The state starts as a copy of `initial`, or as zeros, with size 0 along an axis that grows and
+  // 1 along other dynamic ones. Binding the pair again restarts it. What the model only appends to,
+  // such as a cache of keys, is not copied at each call. A call that fails leaves the states alone.
+  void bind_state(std::string_view input, std::string_view output, const Tensor& initial = {});
+  // A copy of what `input` will get next.
+  Tensor state(std::string_view input) const;
+
+  // As the model's, less those that are bound as state.
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  size_t input_index(std::string_view name) const;
+  size_t output_index(std::string_view name) const;
 
   // Takes the inputs in the model's order, and returns new tensors.
   std::vector<Tensor> run(std::span<const Tensor> inputs);

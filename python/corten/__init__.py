@@ -16,6 +16,7 @@ from corten.errors import (
     Unsupported,
 )
 from corten.session import GraphOptimizationLevel, InferenceSession, NodeArg, SessionOptions
+from corten.state import State
 
 __all__ = [
     "Error",
@@ -28,6 +29,7 @@ __all__ = [
     "OutOfMemory",
     "SessionOptions",
     "ShapeError",
+    "State",
     "Unsupported",
     "compile",
     "show_config",

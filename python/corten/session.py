@@ -5,16 +5,25 @@ from __future__ import annotations
 import enum
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from corten import _corten
 from corten.errors import InvalidArgument
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
+from corten.state import State
 
 _CPU = "CPUExecutionProvider"
-_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
+# In the order of the C++ PortKind.
+_KINDS = ("tensor({})", "seq(tensor({}))", "optional(tensor({}))", "optional(seq(tensor({})))")
+
+
+def _onnx_name(dtype: str) -> str:
+    others = {
+        "float32": "float",
+        "float64": "double",
+        "float4_e2m1fn": "float4e2m1",
+        "float8_e8m0fnu": "float8e8m0",
+    }
+    return others.get(dtype, dtype.replace("_", ""))
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -45,10 +54,10 @@ class NodeArg(NamedTuple):
     shape: list[int | str | None]
 
 
-def _node_args(ports: list[tuple[str, str, list[int | str | None]]]) -> list[NodeArg]:
+def _node_args(ports: list[tuple[str, str, list[int | str | None], int]]) -> list[NodeArg]:
     return [
-        NodeArg(name, f"tensor({_ONNX_TYPE_NAMES.get(dtype, dtype)})", shape)
-        for name, dtype, shape in ports
+        NodeArg(name, _KINDS[kind].format(_onnx_name(dtype)), [] if kind else shape)
+        for name, dtype, shape, kind in ports
     ]
 
 
@@ -78,14 +87,21 @@ class InferenceSession:
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike],
+        input_feed: Mapping[str, Any],
         run_options: None = None,
-    ) -> list[NDArray[Any]]:
-        """Return the named outputs, or all of them, as new arrays. It releases the GIL."""
+    ) -> list[Any]:
+        """Return the named outputs, or all of them, as new arrays. It releases the GIL.
+
+        A sequence is a list of arrays, and an absent optional value is None.
+        """
         if run_options is not None:
             raise InvalidArgument("run_options is not supported; expected None")
         feeds = input_feed if type(input_feed) is dict else dict(input_feed)
         return self._session.run(output_names, feeds)
+
+    def new_state(self, outputs: Mapping[str, str]) -> State:
+        """Start a stream of calls in which each of these inputs gets its output's last value."""
+        return State(_corten.Context(self._session), outputs)
 
     def get_inputs(self) -> list[NodeArg]:
         """Return the inputs that a run must be given."""

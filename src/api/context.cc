@@ -5,11 +5,13 @@ namespace corten {
 struct Context::State {
   State(const std::shared_ptr<const Model::Loaded>& model, Device own_device)
       : device(std::move(own_device)),
-        output_count(model->outputs.size()),
+        inputs(model->inputs),
+        outputs(model->outputs),
         runner(model, device.options()) {}
 
   Device device;
-  size_t output_count;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
   Runner runner;
 };
 
@@ -21,8 +23,34 @@ Context::Context(Context&&) noexcept = default;
 Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
+const std::vector<TensorInfo>& Context::inputs() const { return state_->inputs; }
+const std::vector<TensorInfo>& Context::outputs() const { return state_->outputs; }
+size_t Context::input_index(std::string_view name) const {
+  return index_in(inputs(), name, "input");
+}
+size_t Context::output_index(std::string_view name) const {
+  return index_in(outputs(), name, "output");
+}
+
+void Context::bind_state(std::string_view input, std::string_view output, const Tensor& initial) {
+  state_->device.dispatcher().sync();  // `initial` may be the result of queued work
+  const Model::Loaded& model = state_->runner.model();
+  const size_t fed = index_in(model.inputs, input, "input");
+  const size_t result = index_in(model.outputs, output, "output");
+  state_->runner.bind_state(fed, result, initial);
+  std::erase_if(state_->inputs,
+                [&](const TensorInfo& port) { return port.name == model.inputs[fed].name; });
+  const auto taken =
+      std::ranges::find(state_->outputs, model.outputs[result].name, &TensorInfo::name);
+  if (state_->outputs.size() > state_->runner.output_count()) state_->outputs.erase(taken);
+}
+
+Tensor Context::state(std::string_view input) const {
+  return state_->runner.states().copy_of(index_in(state_->runner.model().inputs, input, "input"));
+}
+
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {
-  std::vector<Tensor> outputs(state_->output_count);
+  std::vector<Tensor> outputs(state_->outputs.size());
   run(inputs, outputs);
   return outputs;
 }

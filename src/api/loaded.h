@@ -26,6 +26,9 @@ struct Model::Loaded {
   std::vector<TensorInfo> outputs;
 };
 
+// Throws, listing the names, if there is no such port. `kind` is "input" or "output".
+size_t index_in(const std::vector<TensorInfo>& ports, std::string_view name, std::string_view kind);
+
 [[noreturn]] void refuse_missing_input(const TensorInfo& input);
 
 }  // namespace corten

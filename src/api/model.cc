@@ -12,8 +12,10 @@ std::vector<TensorInfo> describe_ports(const runtime::Program& program,
                                        std::span<const runtime::Port> ports) {
   std::vector<TensorInfo> infos;
   for (const runtime::Port& port : ports) {
-    TensorInfo& info = infos.emplace_back(
-        TensorInfo{cat(program.text_of(port.name)), static_cast<DType>(port.type), {}});
+    TensorInfo& info = infos.emplace_back(TensorInfo{cat(program.text_of(port.name)),
+                                                     static_cast<DType>(port.type),
+                                                     {},
+                                                     static_cast<PortKind>(port.kind)});
     for (const runtime::Axis& axis : program.axes_of(port)) {
       info.shape.push_back({axis.declared, cat(program.text_of(axis.name))});
     }
@@ -30,16 +32,6 @@ std::optional<Bytes> prepared_program(Bytes file, const ModelOptions& options) {
 Loaded compiled_from(Source source) {
   const compiler::Image image = source.compile();
   return std::make_shared<Model::Loaded>(image.memory, image.bytes());
-}
-
-size_t index_in(const std::vector<TensorInfo>& ports, std::string_view name,
-                std::string_view kind) {
-  const auto found = std::ranges::find(ports, name, &TensorInfo::name);
-  if (found != ports.end()) return found - ports.begin();
-  std::vector<std::string> names;
-  for (const TensorInfo& port : ports) names.push_back(cat("'", port.name, "'"));
-  fail(ErrorKind::kInvalidArgument, "the model has no ", kind, " '", name, "'; expected ",
-       names.empty() ? "none" : join(names));
 }
 
 }  // namespace
@@ -94,6 +86,16 @@ std::vector<Tensor> Model::arrange(const std::map<std::string, Tensor>& named) c
     if (!arranged[index].defined()) refuse_missing_input(inputs()[index]);
   }
   return arranged;
+}
+
+size_t index_in(const std::vector<TensorInfo>& ports, std::string_view name,
+                std::string_view kind) {
+  const auto found = std::ranges::find(ports, name, &TensorInfo::name);
+  if (found != ports.end()) return found - ports.begin();
+  std::vector<std::string> names;
+  for (const TensorInfo& port : ports) names.push_back(cat("'", port.name, "'"));
+  fail(ErrorKind::kInvalidArgument, "the model has no ", kind, " '", name, "'; expected ",
+       names.empty() ? "none" : join(names));
 }
 
 void refuse_missing_input(const TensorInfo& input) {

@@ -18,26 +18,35 @@ Runner::Runner(std::shared_ptr<const Model::Loaded> model, const DeviceOptions& 
       memory_(memory_of(device)),
       executor_(model_->program,
                 {&kernels::full_catalog(), isa_of(device), device.dispatcher.get(), memory_}),
-      stages_(model_->inputs.size() + model_->outputs.size()),
-      is_staged_(model_->outputs.size()) {}
+      states_(*model_, device, executor_) {
+  for (size_t index = 0; index < model_->inputs.size(); ++index) inputs_.push_back({index});
+  for (size_t index = 0; index < model_->outputs.size(); ++index) outputs_.push_back({index});
+}
+
+void Runner::bind_state(size_t input, size_t output, const Tensor& initial) {
+  states_.bind(input, output, initial);
+  std::erase_if(inputs_, [&](const Port& port) { return port.index == input; });
+  std::erase_if(outputs_, [&](const Port& port) { return port.index == output; });
+}
 
 void Runner::prepare(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
-  if (inputs.size() != model_->inputs.size() || outputs.size() != model_->outputs.size()) {
+  if (inputs.size() != inputs_.size() || outputs.size() != outputs_.size()) {
     fail(ErrorKind::kInvalidArgument, "got ", inputs.size(), " inputs and ", outputs.size(),
-         " outputs; expected ", model_->inputs.size(), " and ", model_->outputs.size());
+         " outputs; expected ", inputs_.size(), " and ", outputs_.size());
   }
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    const TensorInfo& info = model_->inputs[index];
-    if (!inputs[index].defined()) refuse_missing_input(info);
-    if (inputs[index].dtype() != info.dtype) {
-      fail(ErrorKind::kInvalidArgument, "input '", info.name, "' is ", inputs[index].dtype(),
+  for (size_t at = 0; at < inputs.size(); ++at) {
+    const TensorInfo& info = model_->inputs[inputs_[at].index];
+    if (!inputs[at].defined()) refuse_missing_input(info);
+    if (inputs[at].dtype() != info.dtype) {
+      fail(ErrorKind::kInvalidArgument, "input '", info.name, "' is ", inputs[at].dtype(),
            "; expected ", info.dtype);
     }
-    executor_.set_input(index, inputs[index].shape(), inputs[index].raw_data());
+    executor_.set_input(inputs_[at].index, inputs[at].shape(), inputs[at].raw_data());
   }
   executor_.bind();
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    if (!executor_.is_late(index)) settle_output(index, outputs[index]);
+  for (size_t at = 0; at < outputs.size(); ++at) {
+    outputs_[at].is_new = !outputs[at].defined();
+    if (!executor_.is_late(outputs_[at].index)) settle_output(outputs_[at].index, outputs[at]);
   }
 }
 
@@ -55,8 +64,8 @@ void Runner::settle_output(size_t index, Tensor& output) const {
   }
 }
 
-Tensor& Runner::stage(size_t index, const Tensor& like) {
-  Tensor& stage = stages_[index];
+Tensor& Runner::stage(Port& port, const Tensor& like) const {
+  Tensor& stage = port.stage;
   if (!stage.defined() || stage.shape() != like.shape()) {
     const Memory memory = memory_.acquire(MemoryUse::kWorkspace, like.bytes());
     stage = Tensor(like.dtype(), memory.get(), like.shape(), memory);
@@ -67,38 +76,41 @@ Tensor& Runner::stage(size_t index, const Tensor& like) {
 void Runner::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   model_->expect_unchanged();
   prepare(inputs, outputs);
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    if (is_dense(inputs[index])) continue;
-    const Tensor& dense = stage(index, inputs[index]);
-    copy_now(inputs[index], dense, device_);
-    executor_.set_input(index, dense.shape(), dense.raw_data());
+  for (size_t at = 0; at < inputs.size(); ++at) {
+    if (is_dense(inputs[at])) continue;
+    const Tensor& dense = stage(inputs_[at], inputs[at]);
+    copy_now(inputs[at], dense, device_);
+    executor_.set_input(inputs_[at].index, dense.shape(), dense.raw_data());
   }
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    if (executor_.is_late(index)) continue;
-    const Tensor& output = outputs[index];
+  for (size_t at = 0; at < outputs.size(); ++at) {
+    Port& port = outputs_[at];
+    if (executor_.is_late(port.index)) continue;
+    const Tensor& output = outputs[at];
     // Later steps may read an output, and an input that it would overwrite.
     const auto clashes = [&](const Tensor& other) {
       return &other != &output && may_overlap(other, output);
     };
-    is_staged_[index] = !is_dense(output) || std::ranges::any_of(inputs, clashes) ||
-                        std::ranges::any_of(outputs, clashes);
-    executor_.set_output(
-        index, (is_staged_[index] ? stage(inputs.size() + index, output) : output).raw_data());
+    port.is_staged = !port.is_new && (!is_dense(output) || std::ranges::any_of(inputs, clashes) ||
+                                      std::ranges::any_of(outputs, clashes));
+    executor_.set_output(port.index, (port.is_staged ? stage(port, output) : output).raw_data());
   }
+  if (!states_.empty()) states_.set_outputs();
 
   executor_.run();
-  model_->expect_unchanged();
 
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    Tensor& output = outputs[index];
-    if (executor_.is_late(index)) {
-      auto* result = const_cast<std::byte*>(executor_.late_output(index));
-      settle_output(index, output);
+  model_->expect_unchanged();
+  for (size_t at = 0; at < outputs.size(); ++at) {
+    const Port& port = outputs_[at];
+    Tensor& output = outputs[at];
+    if (executor_.is_late(port.index)) {
+      auto* result = const_cast<std::byte*>(executor_.late_output(port.index));
+      settle_output(port.index, output);
       copy_now(Tensor(output.dtype(), result, output.shape()), output, device_);
-    } else if (is_staged_[index]) {
-      copy_now(stages_[inputs.size() + index], output, device_);
+    } else if (port.is_staged) {
+      copy_now(port.stage, output, device_);
     }
   }
+  if (!states_.empty()) states_.advance();
 }
 
 }  // namespace corten

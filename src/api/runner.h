@@ -2,14 +2,22 @@
 #pragma once
 
 #include "api/loaded.h"
+#include "api/states.h"
+#include "corten/device.h"
 #include "runtime/executor.h"
 
 namespace corten {
 
+// Its inputs and outputs are the model's, less those that are bound as state.
 class Runner {
  public:
   // `device` outlives the runner.
   Runner(std::shared_ptr<const Model::Loaded> model, const DeviceOptions& device);
+
+  const Model::Loaded& model() const { return *model_; }
+  const States& states() const { return states_; }
+  size_t output_count() const { return outputs_.size(); }
+  void bind_state(size_t input, size_t output, const Tensor& initial);
 
   // Checks the inputs and makes the undefined outputs whose shape they decide. It reads no element.
   void prepare(std::span<const Tensor> inputs, std::span<Tensor> outputs);
@@ -18,15 +26,23 @@ class Runner {
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
 
  private:
+  struct Port {
+    size_t index;  // among the model's
+    Tensor stage{};
+    bool is_staged = false;
+    bool is_new = false;
+  };
+
   void settle_output(size_t index, Tensor& output) const;
-  Tensor& stage(size_t index, const Tensor& like);
+  Tensor& stage(Port& port, const Tensor& like) const;
 
   std::shared_ptr<const Model::Loaded> model_;
   const DeviceOptions& device_;
   MemorySource memory_;
   runtime::Executor executor_;
-  std::vector<Tensor> stages_;  // for the inputs, then the outputs
-  std::vector<bool> is_staged_;
+  States states_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
 };
 
 }  // namespace corten

@@ -43,6 +43,16 @@ std::string_view name_of(DType type) {
     case DType::kUInt16: return "uint16";
     case DType::kUInt32: return "uint32";
     case DType::kUInt64: return "uint64";
+    case DType::kFloat8E4M3FN: return "float8_e4m3fn";
+    case DType::kFloat8E4M3FNUZ: return "float8_e4m3fnuz";
+    case DType::kFloat8E5M2: return "float8_e5m2";
+    case DType::kFloat8E5M2FNUZ: return "float8_e5m2fnuz";
+    case DType::kUInt4: return "uint4";
+    case DType::kInt4: return "int4";
+    case DType::kFloat4E2M1: return "float4_e2m1fn";
+    case DType::kFloat8E8M0: return "float8_e8m0fnu";
+    case DType::kUInt2: return "uint2";
+    case DType::kInt2: return "int2";
   }
   return "unknown";
 }

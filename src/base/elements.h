@@ -17,7 +17,7 @@ inline std::optional<DType> dtype_from_code(int64_t code) {
   return static_cast<DType>(code);
 }
 
-// Calls `function(T{})`, where T stores `type`.
+// Calls `function(T{})`, where T stores `type`, which is not one of the small types.
 template <class Function>
 decltype(auto) visit_type(DType type, const Function& function) {
   switch (type) {
@@ -34,8 +34,8 @@ decltype(auto) visit_type(DType type, const Function& function) {
     case DType::kUInt16: return function(uint16_t{});
     case DType::kUInt32: return function(uint32_t{});
     case DType::kUInt64: return function(uint64_t{});
+    default: fail(ErrorKind::kUnsupported, "elements of ", type, " are not supported here");
   }
-  fail(ErrorKind::kInvalidArgument, "unknown element type ", static_cast<int>(type));
 }
 
 float widen(Float16 value);

@@ -1,5 +1,6 @@
 #include "base/fail.h"
 
+#include <memory>
 #include <mutex>
 #include <utility>
 
@@ -7,6 +8,7 @@ namespace corten {
 namespace {
 
 thread_local const ErrorScope* innermost_scope = nullptr;
+thread_local bool is_trying_shapes = false;
 
 std::mutex handler_mutex;
 
@@ -31,9 +33,27 @@ ErrorHandler set_error_handler(ErrorHandler handler) {
   return std::exchange(installed_handler(), std::move(handler));
 }
 
+std::optional<ShapeError> try_shapes(const std::function<void()>& function) {
+  const auto restore = [outer = std::exchange(is_trying_shapes, true)](bool* flag) {
+    *flag = outer;
+  };
+  const std::unique_ptr<bool, decltype(restore)> restorer(&is_trying_shapes, restore);
+  try {
+    function();
+    return std::nullopt;
+  } catch (const ShapeError& error) {
+    return error;
+  }
+}
+
+void raise_again(const ShapeError& error) {
+  if (is_trying_shapes) throw error;
+  report_and_throw(error);
+}
+
 void raise_error(ErrorKind kind, std::string message) {
   if (innermost_scope != nullptr) message = cat(innermost_scope->describe_(), ": ", message);
-  if (kind == ErrorKind::kShape) report_and_throw(ShapeError(message));
+  if (kind == ErrorKind::kShape) raise_again(ShapeError(message));
   report_and_throw(Error(kind, message));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -49,6 +50,11 @@ template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorKind kind, const Parts&... parts) {
   raise_error(kind, cat(parts...));
 }
+
+// Returns the ShapeError that `function` raises, if any. The handler sees it only if it is raised
+// again.
+std::optional<ShapeError> try_shapes(const std::function<void()>& function);
+[[noreturn]] void raise_again(const ShapeError& error);
 
 // While it lives, errors raised on this thread start with `describe()`. The innermost one speaks.
 class ErrorScope {

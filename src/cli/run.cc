@@ -7,6 +7,7 @@
 
 #include "base/elements.h"
 #include "base/mapping.h"
+#include "base/small_types.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/npy.h"
@@ -16,6 +17,10 @@ namespace corten::cli {
 namespace {
 
 std::string element_text(const Tensor& tensor, int64_t index) {
+  if (is_small(tensor.dtype())) {
+    return fmt::format(
+        "{:.6g}", small_value(tensor.dtype(), static_cast<uint8_t*>(tensor.raw_data())[index]));
+  }
   return visit_type(tensor.dtype(), [&]<class T>(T) {
     const T value = tensor.data<T>()[index];
     if constexpr (std::is_integral_v<T>) {

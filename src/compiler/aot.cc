@@ -19,6 +19,15 @@ void expect_bounded_inputs(const runtime::Program& program) {
   }
 }
 
+// A generated class indexes each result by a fixed number of indices.
+void expect_fixed_ranks(const runtime::Program& program) {
+  for (const runtime::Port& output : program.outputs) {
+    if (program.registers[output.rank] == output.axes.count) continue;
+    fail(ErrorKind::kUnsupported, "the rank of output '", program.text_of(output.name),
+         "' depends on the inputs; fix them with --shape or --scalar");
+  }
+}
+
 kernels::Catalog needed_kernels(const Image& image) {
   const kernels::Catalog& all = kernels::full_catalog();
   kernels::Catalog needed{};
@@ -61,6 +70,7 @@ AotFiles write_aot(const Image& image, std::string_view class_name, std::string_
   const AotNames names(class_name);
   const runtime::Program program(image.bytes());
   expect_bounded_inputs(program);
+  expect_fixed_ranks(program);
 
   corten_aot_model model{};
   model.program_bytes = static_cast<int64_t>(image.size);

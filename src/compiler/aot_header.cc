@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/elements.h"
+#include "base/small_types.h"
 #include "compiler/aot.h"
 
 namespace corten::compiler {
@@ -140,6 +141,7 @@ bool is_identifier(std::string_view word) {
 std::string type_name(DType type, bool in_c) {
   if (type == DType::kFloat16) return in_c ? "uint16_t" : "::corten::Float16";
   if (type == DType::kBFloat16) return in_c ? "uint16_t" : "::corten::BFloat16";
+  if (is_small(type)) return "uint8_t";
   if (is_float(type)) return type == DType::kFloat32 ? "float" : "double";
   return cat(type, type == DType::kBool ? "" : "_t");
 }

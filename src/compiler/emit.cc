@@ -38,6 +38,13 @@ class Emitter {
     for (size_t index = 0; index < outputs.size(); ++index) {
       outputs_.push_back(port(schedule_.outputs[index], outputs[index]));
     }
+    for (const Growth& growth : schedule_.growths) {
+      inputs_[growth.input].grows_into = static_cast<int64_t>(growth.output);
+      for (runtime::Port* end : {&inputs_[growth.input], &outputs_[growth.output]}) {
+        end->growing_axis = growth.axis;
+        end->capacity = registers_.of(growth.capacity);
+      }
+    }
     for (int index = 0; index < std::ssize(schedule_.buffers); ++index) {
       buffers_.push_back(buffer(index));
     }
@@ -90,7 +97,12 @@ class Emitter {
       axes_.push_back({registers_.of(size), size.is_constant() ? size.constant() : -1,
                        size.facts().sample, size.facts().high, text(name)});
     }
-    return {text(signature.name), static_cast<int64_t>(place.type), place.buffer, axes};
+    return {text(signature.name),
+            static_cast<int64_t>(place.type),
+            place.buffer,
+            axes,
+            registers_.of(signature.rank.value_or(place.rank())),
+            static_cast<int64_t>(signature.kind)};
   }
 
   runtime::Buffer buffer(int index) {
@@ -153,6 +165,10 @@ class Emitter {
 
   void add(const action::Read& read) {
     instruct({Opcode::kRead, registers_.of(read.symbol), operand(read.element)});
+  }
+
+  void add(const op::Draw& draw) {
+    instruct({Opcode::kDraw, registers_.of(draw.symbol), draw.is_seeded ? 0 : 1});
   }
 
   void add(const action::Assign& assign) {

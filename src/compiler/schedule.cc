@@ -19,6 +19,7 @@ Schedule Scheduler::schedule(const Region& main) {
     result_.buffers[place.buffer].parameter = parameter++;
     result_.inputs.push_back(place);
   }
+  for (size_t output = 0; output < main.results.size(); ++output) find_growth(main, output);
   final_results_.insert(main.results.begin(), main.results.end());
   schedule_nodes(main);
   for (const Value* output : main.results) result_.outputs.push_back(deliver(output, parameter++));
@@ -45,14 +46,44 @@ void Scheduler::schedule_nodes(const Region& region) {
   node_ = outer;
 }
 
+// A result that joins an input and new elements, and then perhaps writes into that, can be made
+// where the input is.
+void Scheduler::find_growth(const Region& main, size_t output) {
+  const Value* result = main.results[output];
+  const Node* join = result->producer;
+  const Node* scatter = join != nullptr && join->as<op::Scatter>() != nullptr ? join : nullptr;
+  if (scatter != nullptr) join = sole_producer<op::Concat>(scatter->inputs[0], *scatter);
+  if (join == nullptr || join->as<op::Concat>() == nullptr) return;
+  const int axis = join->as<op::Concat>()->axis;
+  const Value* past = join->inputs[0];
+  const size_t input = std::ranges::find(main.params, past) - main.params.begin();
+  if (input == main.params.size() || past->uses != 1 || past->shape[axis].is_constant() ||
+      result->shape[axis].facts().late || std::ranges::count(main.results, result) > 1 ||
+      (scatter != nullptr && scatter->inputs[1]->dim(-1).constant() <= axis)) {
+    return;
+  }
+  const Dim capacity = past->graph->dims.symbol("capacity", {0, graph::kMaxAxisSize, 0});
+  const auto with_room = [&](Place place) {
+    Shape room = place.dims;
+    room[axis] = max(room[axis], capacity);
+    place.strides = dense_strides(room);
+    return place;
+  };
+  places_[past] = result_.inputs[input] = with_room(result_.inputs[input]);
+  homes_[result] = homes_[join->outputs[0]] =
+      with_room(new_buffer(Kind::kTemporary, result->type, result->shape));
+  capacities_[past] = capacity;
+  result_.growths.push_back({input, output, axis, capacity});
+}
+
 // Where it can, the buffer that a result was computed in becomes the caller's.
 Place Scheduler::deliver(const Value* result, int64_t parameter) {
   Place place = place_of(result);
   const ScheduledBuffer& home = result_.buffers[place.buffer];
-  if (home.kind != Kind::kTemporary || place.offset != 0 || !place.is_dense() ||
-      place.bytes() != home.bytes ||
-      home.in_slot() !=
-          std::ranges::any_of(place.dims, [](Dim size) { return size.facts().late; })) {
+  const bool is_late = std::ranges::any_of(place.dims, [](Dim size) { return size.facts().late; });
+  const bool fills_it = home.kind == Kind::kTemporary && place.offset == 0 && place.is_dense() &&
+                        place.bytes() == home.bytes && home.in_slot() == is_late;
+  if (!fills_it && !homes_.contains(result)) {
     const Place from = std::exchange(place, new_temporary(place.type, place.dims));
     copy(place, from);
   }
@@ -99,6 +130,7 @@ void Scheduler::reserve(const Place& place, Dim bytes, bool keep_contents) {
 }
 
 Place Scheduler::new_output(const Order& order) {
+  if (const auto home = homes_.find(node_->outputs[0]); home != homes_.end()) return home->second;
   Shape shape;
   for (const int axis : order) shape.push_back(output_shape()[axis]);
   return new_temporary(node_->outputs[0]->type, shape).permuted(inverse(order));
@@ -157,7 +189,7 @@ Place Scheduler::room_for(const Place& source, const Shape& shape) {
 }
 
 void Scheduler::copy(const Place& to, const Place& from) {
-  if (product(to.dims) == 0) return;
+  if (product(to.dims) == 0 || to == from) return;
   if (ScheduledBuffer& target = result_.buffers[to.buffer]; target.kind == Kind::kConstant) {
     target.copies.emplace_back(to, from);
   } else {
@@ -234,9 +266,12 @@ Place Scheduler::place(const op::Concat& concat) {
   Dim start = 0;
   for (size_t index = 0; index < node_->inputs.size(); ++index) {
     const Place part = input(index);
-    copy(out.sliced(concat.axis, start, part.dims[concat.axis]).permuted(order),
-         part.permuted(order));
-    start = start + part.dims[concat.axis];
+    const Dim size = part.dims[concat.axis];
+    const auto capacity = capacities_.find(node_->inputs[index]);
+    const Dim moved = capacity != capacities_.end() ? select(capacity->second, 0, size) : size;
+    copy(out.sliced(concat.axis, start, moved).permuted(order),
+         part.sliced(concat.axis, 0, moved).permuted(order));
+    start = start + size;
   }
   return out;
 }

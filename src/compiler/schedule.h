@@ -69,13 +69,22 @@ struct Leave {};
 
 using Action =
     std::variant<action::Run, action::Check, action::Read, action::Assign, action::Reserve,
-                 action::Label, action::JumpUnless, action::Enter, action::Leave>;
+                 action::Label, action::JumpUnless, action::Enter, action::Leave, op::Draw>;
+
+// An input that an output only appends to. See runtime::Port.
+struct Growth {
+  size_t input;
+  size_t output;
+  int axis;
+  Dim capacity;
+};
 
 struct Schedule {
   std::vector<ScheduledBuffer> buffers;
   std::vector<Action> actions;
   std::vector<Place> inputs;
   std::vector<Place> outputs;
+  std::vector<Growth> growths;
   std::set<MapOp> map_ops;  // all that its steps use
 };
 

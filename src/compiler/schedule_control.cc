@@ -13,7 +13,7 @@ Place dense_in(const Place& buffer, const Shape& shape) {
 
 void assign_differences(action::Assign& assign, const Shape& symbols, const Shape& values) {
   for (size_t axis = 0; axis < symbols.size(); ++axis) {
-    if (symbols[axis] != values[axis]) {
+    if (symbols[axis] != values[axis] && symbols[axis].facts().late) {
       assign.symbols_and_values.emplace_back(symbols[axis], values[axis]);
     }
   }
@@ -26,6 +26,8 @@ void Scheduler::perform(const op::ReadDim& read) {
   add(action::Read{read.symbol, element});
   touch(element.buffer);
 }
+
+void Scheduler::perform(const op::Draw& draw) { add(draw); }
 
 void Scheduler::perform(const op::Require& require) {
   add(action::Check{require.condition, require.message});

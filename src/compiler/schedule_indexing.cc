@@ -28,7 +28,7 @@ Place Scheduler::place(const op::Gather& gather) {
     source = source.permuted(order);
     axis = inverse(order)[axis];
   }
-  source = dense_as(source, around(source.dims, axis, tuples[1].constant()));
+  source = with_dense_rows(reshaped(source, around(source.dims, axis, tuples[1].constant())));
   const Place indices = dense_as(input(1), tuples);
   Place out = new_output(order);
   run({KernelId::kGather,

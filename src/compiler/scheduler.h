@@ -36,6 +36,7 @@ class Scheduler {
   };
 
   void schedule_nodes(const Region& region);
+  void find_growth(const Region& main, size_t output);
   Place deliver(const Value* result, int64_t parameter);
 
   Place place(const op::Literal& literal);
@@ -62,6 +63,7 @@ class Scheduler {
   Place place(const op::Pool& pool);
   Place place(const op::Attention& attention);
   void perform(const op::ReadDim& read);
+  void perform(const op::Draw& draw);
   void perform(const op::Require& require);
   void perform(const op::If& branches);
   void perform(const op::Loop& loop);
@@ -107,6 +109,8 @@ class Scheduler {
   Schedule result_;
   const Node* node_ = nullptr;
   std::unordered_map<const Value*, Place> places_;
+  std::unordered_map<const Value*, Place> homes_;     // chosen before their values are made
+  std::unordered_map<const Value*, Dim> capacities_;  // of the inputs that grow
   std::unordered_set<const Value*> final_results_;
   std::map<std::tuple<const std::byte*, size_t, DType>, int> constants_;
   std::map<std::vector<int64_t>, Place> packed_;

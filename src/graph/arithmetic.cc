@@ -1,4 +1,5 @@
 // Operations that combine elements along axes.
+#include "base/small_types.h"
 #include "graph/builder.h"
 #include "graph/contents.h"
 
@@ -13,43 +14,6 @@ std::vector<bool> mark_axes(Val x, const std::vector<int64_t>& axes) {
 
 void expect_float(Val x, std::string_view operation) {
   if (!is_float(x->type)) fail(ErrorKind::kInvalidArgument, operation, " does not take ", x->type);
-}
-
-// For the kernels that exist in float32 alone, which holds every 8- and 16-bit value exactly.
-Val as_float32(Val x, std::string_view operation) {
-  if (size_of(x->type) >= 4 && x->type != DType::kFloat32) {
-    fail(ErrorKind::kUnsupported, operation, " of ", x->type, " is not supported");
-  }
-  return cast(x, DType::kFloat32);
-}
-
-// The images, `channels` and the output's spatial sizes.
-Shape slide(Val x, Dim channels, const std::vector<op::WindowAxis>& window, bool round_up) {
-  if (x->rank() < 3 || x->rank() != std::ssize(window) + 2) {
-    fail(ErrorKind::kShape, "a window of ", window.size(), " axes does not suit an input of shape ",
-         x->shape);
-  }
-  if (window.size() > 3) fail(ErrorKind::kUnsupported, "a window may have at most 3 axes");
-  Shape shape = {x->dim(0), channels};
-  for (const op::WindowAxis& axis : window) {
-    if (std::min({axis.taps, axis.stride, axis.dilation}) < 1 ||
-        std::min(axis.pad_before.facts().low, axis.pad_after.facts().low) < 0) {
-      fail(ErrorKind::kInvalidModel,
-           "a window's size, stride and dilation must be positive, and its padding not negative");
-    }
-    const Dim size = x->shape[shape.size()];
-    const Dim span = Dim(axis.taps - 1) * axis.dilation + 1;
-    const Dim room = size + axis.pad_before + axis.pad_after - span;
-    Dim outputs = (round_up ? ceil_div(room, axis.stride) : floor_div(room, axis.stride)) + 1;
-    // Rounding up does not add a window that would start in the padding after the image.
-    if (round_up) {
-      outputs = outputs - less_equal(size + axis.pad_before, (outputs - 1) * axis.stride);
-    }
-    require(x.graph(), less(0, outputs), "an input of shape ", x->shape,
-            " is too small for a window that spans ", span);
-    shape.push_back(outputs);
-  }
-  return shape;
 }
 
 }  // namespace
@@ -74,10 +38,8 @@ Val reduce(ReduceOp op, Val x, const std::vector<int64_t>& axes) {
   // The extreme of no elements is the wide type's limit, which must become the narrow type's.
   if ((op == ReduceOp::kMin || op == ReduceOp::kMax) && computed != x->type &&
       !is_float(computed)) {
-    const bool is_signed = x->type == DType::kInt8 || x->type == DType::kInt16;
-    const int bits = x->type == DType::kBool ? 1 : 8 * size_of(x->type) - (is_signed ? 1 : 0);
-    const auto limit = static_cast<double>(int64_t{1} << bits);
-    result = op == ReduceOp::kMin ? min(result, limit - 1) : max(result, is_signed ? -limit : 0);
+    result =
+        op == ReduceOp::kMin ? min(result, highest_of(x->type)) : max(result, lowest_of(x->type));
   }
   return cast(result, x->type);
 }
@@ -147,38 +109,6 @@ Val matmul(Val a, Val b) {
   const DType type = is_float(a->type) ? computed_type(a->type) : DType::kInt64;
   return cast(emit(graph, op::MatMul{}, {cast(a, type), cast(b, type)}, type, std::move(shape)),
               a->type);
-}
-
-Val conv(Val x, Val weights, std::vector<op::WindowAxis> window, int64_t groups) {
-  expect_float(x, "convolution");
-  if (weights->type != x->type) {
-    fail(ErrorKind::kInvalidArgument, "cannot convolve ", x->type, " with ", weights->type);
-  }
-  Graph& graph = x.graph();
-  Dim fits =
-      groups > 0 && weights->rank() == x->rank() && x->rank() == std::ssize(window) + 2 ? 1 : 0;
-  if (fits == 1) {
-    fits = both(equal(x->dim(1), weights->dim(1) * groups),
-                equal(floor_div(weights->dim(0), groups) * groups, weights->dim(0)));
-    for (size_t axis = 0; axis < window.size(); ++axis) {
-      fits = both(fits, equal(weights->shape[axis + 2], window[axis].taps));
-    }
-  }
-  require(graph, fits, "weights of shape ", weights->shape, " in ", Dim(groups),
-          " groups do not suit the window or an input of shape ", x->shape);
-  Shape shape = slide(x, weights->dim(0), window, false);
-  const Vals inputs = {as_float32(x, "convolution"), as_float32(weights, "convolution")};
-  return cast(
-      emit(graph, op::Conv{std::move(window), groups}, inputs, DType::kFloat32, std::move(shape)),
-      x->type);
-}
-
-Val pool(PoolOp op, Val x, std::vector<op::WindowAxis> window, bool round_up) {
-  Shape shape = slide(x, x->rank() > 1 ? x->dim(1) : 0, window, round_up);
-  const Val input = as_float32(x, "pooling");
-  return cast(
-      emit(x.graph(), op::Pool{std::move(window), op}, {input}, input->type, std::move(shape)),
-      x->type);
 }
 
 }  // namespace corten::graph

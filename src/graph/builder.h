@@ -66,6 +66,7 @@ Shape broadcast_shapes(Graph& graph, const Shape& a, const Shape& b);
 // `data` must outlive the graph.
 Val constant(Graph& graph, DType type, Shape shape, Bytes data);
 Val scalar(Graph& graph, DType type, double value);
+Val table(Graph& graph, DType type, const std::vector<double>& values);
 Val literal(Graph& graph, std::vector<Dim> elements, Shape shape, DType type = DType::kInt64);
 inline Val literal(Graph& graph, Dim element) { return literal(graph, {element}, {}); }
 Val iota(Graph& graph, Dim count);
@@ -81,9 +82,18 @@ std::optional<double> element_of(Val x, int64_t index);
 // The type in which arithmetic on `type` is done.
 DType computed_type(DType type);
 
-Val cast(Val x, DType type);
+// How a float of 8 bits takes a value that it cannot hold.
+struct Narrowing {
+  enum Rounding : uint8_t { kUp, kDown, kNearest };
+
+  bool saturates = true;
+  Rounding rounding = kUp;  // for E8M0 alone; the others take the nearest
+};
+Val cast(Val x, DType type, Narrowing narrowing = {});
 Val reinterpret(Val x, DType type);
 Val map(MapOp op, const Vals& args);
+// The same for operands that have been checked, and converted to a computed type.
+Val emit_map(MapOp op, const Vals& args, DType type);
 Val power(Val x, double exponent);
 
 inline Val like(Val x, double value) { return scalar(x.graph(), x->type, value); }
@@ -178,13 +188,34 @@ Val norm(Val x, int first_axis, float epsilon, bool centred);
 // As in NumPy.
 Val matmul(Val a, Val b);
 
+// Windows
+
+// The images, `channels` and the output's spatial sizes.
+Shape slide(Val x, Dim channels, const std::vector<op::WindowAxis>& window, bool round_up);
 Val conv(Val x, Val weights, std::vector<op::WindowAxis> window, int64_t groups);
 Val pool(PoolOp op, Val x, std::vector<op::WindowAxis> window, bool round_up);
+// [taps, outputs]: the number of the pixel under each tap, or -1 in the padding.
+Val window_positions(Graph& graph, const Shape& sizes, const Shape& taps, const Shape& outputs,
+                     const std::vector<op::WindowAxis>& window);
+Val window_positions(Val x, const std::vector<op::WindowAxis>& window, const Shape& result);
+// [images, channels, taps, outputs]
+Val patches(Val x, Val positions, double padding);
+// The convolution of such patches, [images, groups, outputs of a group, pixels].
+Val multiply_patches(Val patches, Val weights, int64_t groups);
+
+// Random numbers
+
+// They are new each time that they are computed, and of the type that `type` is computed in. With a
+// seed, each context gives the same series.
+Val random_uniform(Graph& graph, const Shape& shape, DType type, std::optional<uint64_t> seed);
+Val random_normal(Graph& graph, const Shape& shape, DType type, std::optional<uint64_t> seed);
 
 // Control flow
 
-using Branch = std::function<Vals()>;
-Vals if_else(Graph& graph, Dim condition, const Branch& then_branch, const Branch& else_branch);
+using Branch = std::function<Vals()>;  // see branches.h
+
+// Throws unless the two values that `what` takes have one type and rank.
+void expect_alike(Val a, Val b, std::string_view what);
 
 struct Turn {
   Dim continues;

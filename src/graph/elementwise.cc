@@ -2,8 +2,6 @@
 #include "graph/contents.h"
 
 namespace corten::graph {
-namespace {
-
 Val emit_map(MapOp op, const Vals& args, DType type) {
   Graph& graph = args[0].graph();
   Shape shape = args[0]->shape;
@@ -17,27 +15,6 @@ Val emit_map(MapOp op, const Vals& args, DType type) {
     if (found == inputs.end()) inputs.push_back(args[index]);
   }
   return emit(graph, op::Map{{instruction}}, inputs, type, std::move(shape));
-}
-
-}  // namespace
-
-DType computed_type(DType type) {
-  if (type == DType::kUInt32) return DType::kInt64;
-  if (size_of(type) >= 4 || type == DType::kBool) return type;
-  return is_float(type) ? DType::kFloat32 : DType::kInt32;
-}
-
-Val cast(Val x, DType type) {
-  if (x->type == type) return x;
-  if (computed_type(type) != type) x = cast(x, computed_type(x->type));
-  return emit_map(MapOp::kCast, {x}, type);
-}
-
-Val reinterpret(Val x, DType type) {
-  if (size_of(type) != size_of(x->type)) {
-    fail(ErrorKind::kInvalidArgument, "the bits of ", x->type, " cannot be read as ", type);
-  }
-  return emit(x.graph(), op::Reinterpret{}, {x}, type, x->shape);
 }
 
 Val power(Val x, double exponent) {

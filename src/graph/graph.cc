@@ -49,13 +49,18 @@ void Graph::set_origin(std::string origin) {
   origin_ = origins_.emplace_back(std::move(origin));
 }
 
-bool Graph::is_new_requirement(Dim condition) {
-  const std::pair key(condition.polynomial(), condition.constant());
+void Graph::assume(Dim condition) {
+  scope_->assumed_.emplace(condition.polynomial(), condition.constant());
+}
+
+std::optional<bool> Graph::outcome_of(Dim condition) const {
+  if (condition.is_constant()) return condition != 0;
+  const Dim opposite = 1 - condition;
   for (const Scope* scope = scope_; scope != nullptr; scope = scope->outer_) {
-    if (scope->required_.contains(key)) return false;
+    if (scope->assumed_.contains({condition.polynomial(), condition.constant()})) return true;
+    if (scope->assumed_.contains({opposite.polynomial(), opposite.constant()})) return false;
   }
-  scope_->required_.insert(key);
-  return true;
+  return std::nullopt;
 }
 
 Graph::Scope::Scope(Graph& graph, Region& region)

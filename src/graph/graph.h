@@ -8,6 +8,7 @@
 
 #include "base/bytes.h"
 #include "corten/dtype.h"
+#include "corten/sequence.h"
 #include "graph/primitives.h"
 
 namespace corten::graph {
@@ -54,8 +55,8 @@ struct Node {
   }
   // Whether it must run even if no output is used: it checks or defines sizes.
   bool has_effect() const {
-    return as<op::ReadDim>() != nullptr || as<op::Require>() != nullptr ||
-           as<op::If>() != nullptr || as<op::Loop>() != nullptr;
+    return as<op::ReadDim>() != nullptr || as<op::Draw>() != nullptr ||
+           as<op::Require>() != nullptr || as<op::If>() != nullptr || as<op::Loop>() != nullptr;
   }
   std::vector<Region*> regions();
 };
@@ -68,6 +69,8 @@ struct Signature {
   };
   std::string name;
   std::vector<Axis> axes;
+  PortKind kind = PortKind::kTensor;
+  std::optional<Dim> rank{};  // of an output that may have fewer axes than its value
 };
 
 inline constexpr size_t kMaxNodes = 2'000'000;
@@ -91,8 +94,10 @@ class Graph {
   void continue_from(const Node& node) { origin_ = node.origin; }
   std::string_view origin() const { return origin_; }
 
-  // False if the open region or one around it has already required this.
-  bool is_new_requirement(Dim condition);
+  // Notes that a condition holds from here to the end of the open region.
+  void assume(Dim condition);
+  // Nothing unless the condition is constant, or it or its opposite has been assumed.
+  std::optional<bool> outcome_of(Dim condition) const;
 
   // While it lives, new nodes go to `region`.
   class Scope {
@@ -108,7 +113,7 @@ class Graph {
     Region& region_;
     Scope* outer_;
     int64_t id_;
-    std::set<std::pair<const Polynomial*, int64_t>> required_;
+    std::set<std::pair<const Polynomial*, int64_t>> assumed_;
   };
 
   // Keeps a node in the open region, as a pass walks over it.

@@ -148,13 +148,20 @@ struct ReadDim {
   Dim symbol;
 };
 
+// Adds one to `symbol`, which lasts from call to call. It starts at 0, or at random without a seed.
+struct Draw {
+  Dim symbol;
+  bool is_seeded;
+};
+
 // Stops the run unless `condition` holds.
 struct Require {
   Dim condition;
   Message message;
 };
 
-// An output size that differs from a branch's is a symbol, which that branch sets.
+// An output size that depends on data and differs from a branch's is a symbol, which that branch
+// sets.
 struct If {
   Dim condition;
   Region then_branch;
@@ -180,6 +187,6 @@ using Primitive =
                  op::Slice, op::Concat, op::Pad, op::Gather, op::NonZero, op::Reduce, op::Softmax,
                  op::Norm, op::MatMul, op::Conv, op::Pool, op::Attention, op::ReadDim, op::Require,
                  op::If, op::Loop, op::Reinterpret, op::Scatter, op::TopK, op::Suppress,
-                 op::Accumulate>;
+                 op::Accumulate, op::Draw>;
 
 }  // namespace corten::graph

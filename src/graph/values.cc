@@ -1,6 +1,7 @@
 // Constants, sizes and checks.
 #include "base/arithmetic.h"
 #include "base/elements.h"
+#include "base/small_types.h"
 #include "graph/builder.h"
 #include "graph/contents.h"
 
@@ -9,6 +10,7 @@ namespace {
 
 template <class To>
 To read_element(DType type, Bytes data, size_t index) {
+  if (is_small(type)) return convert<To>(small_value(type, static_cast<uint8_t>(data[index])));
   return visit_type(type, [&]<class T>(T) {
     using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
     return convert<To>(static_cast<T>(load<Stored>(data.data() + index * sizeof(T))));
@@ -48,14 +50,15 @@ void append_to(Message& message, const Shape& shape) {
 }
 
 void add_requirement(Graph& graph, Dim condition, Message message) {
-  if (condition == 0) {
+  if (graph.outcome_of(condition) == false) {
     std::string text;
     for (const auto& part : message) {
       text += std::visit([](const auto& piece) { return cat(piece); }, part);
     }
     fail(ErrorKind::kShape, text);
   }
-  if (!graph.is_new_requirement(condition)) return;
+  if (graph.outcome_of(condition)) return;
+  graph.assume(condition);
   if (!graph.origin().empty()) message.emplace(message.begin(), cat(graph.origin(), ": "));
   graph.add(op::Require{condition, std::move(message)}, {});
 }
@@ -126,7 +129,12 @@ Val constant(Graph& graph, DType type, Shape shape, Bytes data) {
   return value;
 }
 
+Val table(Graph& graph, DType type, const std::vector<double>& values) {
+  return constant_from(graph, type, {std::ssize(values)}, values);
+}
+
 Val scalar(Graph& graph, DType type, double value) {
+  if (is_small(type)) return cast(scalar(graph, DType::kFloat64, value), type);
   return constant_from<double>(graph, type, {}, {value});
 }
 

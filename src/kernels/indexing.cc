@@ -40,8 +40,8 @@ class Iota {
   int64_t count_;
 };
 
-// Operands, all dense: output [outer, n, inner], source [outer, d1 .. dk, inner], int64 indices
-// [n, k]. Negative indices count from the end.
+// Operands: a dense output [outer, n, inner], a source [outer, d1 .. dk, inner] with contiguous
+// rows, and dense int64 indices [n, k]. Negative indices count from the end.
 class Gather {
  public:
   explicit Gather(const Request& request) {
@@ -50,7 +50,7 @@ class Gather {
     const View& indices = request.operands[2];
     source_ = request.operands[1];
     expect(output.rank == 3 && indices.rank == 2 && source_.rank == indices.dim(1) + 2 &&
-           output.is_dense() && source_.is_dense() && is_dense_int64(indices) &&
+           output.is_dense() && source_.has_dense_rows() && is_dense_int64(indices) &&
            output.type == source_.type && output.dim(0) == source_.dim(0) &&
            output.dim(1) == indices.dim(0) && output.dim(2) == source_.dim(-1));
     picks_ = indices.dim(0);
@@ -76,12 +76,13 @@ class Gather {
   template <class Size>
   void move_slices(Data data, int64_t task, Size bytes) const {
     const int axes = source_.rank - 2;
+    const int64_t element_bytes = size_of(source_.type);
     const int64_t end = split_.end(task);
     int64_t slice = split_.begin(task);
     for (int64_t outer = slice / picks_, pick = slice % picks_; slice < end; ++outer, pick = 0) {
       for (; pick < picks_ && slice < end; ++pick, ++slice) {
         const int64_t at = locate_slice(source_, outer, as<int64_t>(data[2]) + pick * axes);
-        std::memcpy(data[0] + slice * bytes, data[1] + at * bytes, bytes);
+        std::memcpy(data[0] + slice * bytes, data[1] + at * element_bytes, bytes);
       }
     }
   }

@@ -8,8 +8,9 @@ namespace corten::kernels {
 namespace {
 
 // Changes its output in place, in the order of the indices, so a repeated one has one meaning.
-// Operands, all dense: output [1, d1 .. dk, inner], int64 indices [n, k], updates [n, inner].
-// Parameter, if any: the MapOp that combines an element with its update, instead of replacing it.
+// Operands: output [1, d1 .. dk, inner] with contiguous rows, and dense int64 indices [n, k],
+// updates [n, inner]. Parameter, if any: the MapOp that combines an element with its update,
+// instead of replacing it.
 class Scatter {
  public:
   explicit Scatter(const Request& request) : target_(request.operands[0]) {
@@ -17,7 +18,7 @@ class Scatter {
     const View& indices = request.operands[1];
     const View& updates = request.operands[2];
     expect(indices.rank == 2 && updates.rank == 2 && target_.rank == indices.dim(1) + 2 &&
-           target_.is_dense() && is_dense_int64(indices) && updates.is_dense() &&
+           target_.has_dense_rows() && is_dense_int64(indices) && updates.is_dense() &&
            updates.type == target_.type && updates.dim(0) == indices.dim(0) &&
            updates.dim(1) == target_.dim(-1));
     count_ = indices.dim(0);
@@ -35,8 +36,8 @@ class Scatter {
     const int64_t bytes = target_.dim(-1) * size_of(target_.type);
     for (int64_t index = 0; index < count_; ++index) {
       std::byte* slice =
-          data[0] +
-          locate_slice(target_, 0, as<int64_t>(data[1]) + index * (target_.rank - 2)) * bytes;
+          data[0] + locate_slice(target_, 0, as<int64_t>(data[1]) + index * (target_.rank - 2)) *
+                        size_of(target_.type);
       const std::byte* update = data[2] + index * bytes;
       if (combine_ == nullptr) {
         std::memcpy(slice, update, bytes);

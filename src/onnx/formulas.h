@@ -5,6 +5,16 @@
 
 namespace corten::onnx {
 
+inline graph::Val apply(MapOp op, graph::Val x) { return graph::map(op, {x}); }
+
+// A size as a float.
+inline graph::Val real(graph::Graph& graph, graph::Dim size, DType type = DType::kFloat64) {
+  return cast(literal(graph, size), type);
+}
+
+// The weight of a sample at this distance: a triangle, or with `a` the cubic of Keys.
+graph::Val weight_at(graph::Val distance, std::optional<double> a);
+
 graph::Val log_softmax(graph::Val x, int axis);
 
 // An activation that another operator names in an attribute. It takes the parameters that it has

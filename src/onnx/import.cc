@@ -8,8 +8,6 @@
 namespace corten::onnx {
 namespace {
 
-constexpr int64_t kOldestOpset = 7;
-
 void find_unsupported(const ModelDef& model, const GraphDef& definition,
                       std::map<std::string, int>& counts) {
   for (const NodeDef& node : definition.nodes) {
@@ -24,11 +22,6 @@ void find_unsupported(const ModelDef& model, const GraphDef& definition,
 }
 
 void check_operators(const ModelDef& model) {
-  if (const auto found = model.opsets.find("");
-      found != model.opsets.end() && found->second < kOldestOpset) {
-    fail(ErrorKind::kUnsupported, "the model has opset ", found->second, "; expected ",
-         kOldestOpset, " or later");
-  }
   std::map<std::string, int> counts;
   find_unsupported(model, model.graph, counts);
   for (const auto& [key, function] : model.functions) {
@@ -49,6 +42,13 @@ graph::Signature signature_of(const ValueDef& value) {
   return signature;
 }
 
+// The two ports of a sequence or optional value.
+void add_sequence_ports(std::vector<graph::Signature>& ports, std::string_view name,
+                        PortKind kind) {
+  ports.push_back({cat(name), {{}}, kind});
+  ports.push_back({cat(name, ".shapes"), {{}, {kShapeRowSize}}, PortKind::kShapes});
+}
+
 // Gives the inputs their shapes. Axes of one name have one size, as ONNX defines.
 class InputDeclarer {
  public:
@@ -62,6 +62,11 @@ class InputDeclarer {
       graph::Signature& signature = signatures[index];
       const ErrorScope context([&] { return cat("input '", signature.name, "'"); });
       const DType type = dtype_of_code(inputs[index]->type);
+      if (inputs[index]->kind != PortKind::kTensor) {
+        scope.define(inputs[index]->name,
+                     scope.importer().stand_in(sequence_input(*inputs[index], type)));
+        continue;
+      }
       if (const auto fixed = facts_.scalars.find(signature.name); fixed != facts_.scalars.end()) {
         scope.define(inputs[index]->name, fixed_scalar(signature, type, fixed->second));
         continue;
@@ -125,7 +130,11 @@ class InputDeclarer {
 
   graph::Signature apply_facts(const ValueDef& input) {
     const ErrorScope context([&] { return cat("input '", input.name, "'"); });
-    if (!input.is_tensor) fail(ErrorKind::kUnsupported, "only tensors are supported");
+    if (!input.kind) {
+      fail(ErrorKind::kUnsupported,
+           "only dense tensors, and sequences and optionals of them, are supported");
+    }
+    if (input.kind != PortKind::kTensor) return {cat(input.name), {}};
     graph::Signature signature = signature_of(input);
     bool has_rank = input.shape.has_value() || facts_.scalars.contains(signature.name);
     for (const bool is_limit : {false, true}) {
@@ -155,6 +164,18 @@ class InputDeclarer {
            "the model does not state its rank; give its shape when loading");
     }
     return signature;
+  }
+
+  Sequence sequence_input(const ValueDef& input, DType type) {
+    add_sequence_ports(graph_.inputs, input.name, *input.kind);
+    const Val elements = graph_.new_value(type, {size_of_axis(graph_.inputs.end()[-2], 0)});
+    const Val shapes =
+        graph_.new_value(DType::kInt64, {size_of_axis(graph_.inputs.back(), 0), kShapeRowSize});
+    graph_.main.params.insert(graph_.main.params.end(), {elements.get(), shapes.get()});
+    const bool has_rank = input.shape && input.shape->size() <= kMaxRank;
+    Sequence sequence(elements, shapes, has_rank ? 1U << input.shape->size() : Sequence::kAnyRank);
+    sequence.kind = *input.kind;
+    return sequence;
   }
 
   Val fixed_scalar(const graph::Signature& signature, DType type, double value) {
@@ -205,11 +226,22 @@ void import_model(Bytes file, const ReadExternal& read_external, const InputFact
     if (!initialized.contains(input.name)) inputs.push_back(&input);
   }
 
-  Scope scope(graph, model, read_external);
+  Importer importer(graph, model, read_external);
+  Scope scope(importer);
   InputDeclarer(graph, facts).declare(inputs, scope);
-  graph.main.results = pointers_of(scope.lower(model.graph));
-  if (graph.main.results.empty()) fail(ErrorKind::kInvalidModel, "the model has no outputs");
-  for (const ValueDef& output : model.graph.outputs) graph.outputs.push_back(signature_of(output));
+  const Vals results = scope.lower(model.graph);
+  if (results.empty()) fail(ErrorKind::kInvalidModel, "the model has no outputs");
+  graph.main.results = pointers_of(importer.pack(results));
+  for (size_t index = 0; index < results.size(); ++index) {
+    const ValueDef& output = model.graph.outputs[index];
+    if (const Sequence* sequence = importer.sequence_of(results[index])) {
+      add_sequence_ports(graph.outputs, output.name,
+                         output.kind == PortKind::kSequence ? *output.kind : sequence->kind);
+    } else {
+      graph.outputs.push_back(signature_of(output));
+      graph.outputs.back().rank = importer.rank_of(results[index]);
+    }
+  }
 }
 
 }  // namespace corten::onnx

@@ -26,7 +26,26 @@ Call::Call(const Scope& scope, const NodeDef& node, int64_t opset, Vals inputs)
       inputs_(std::move(inputs)),
       read_(node.attributes.size()) {}
 
-graph::Graph& Call::graph() const { return scope_.graph(); }
+Importer& Call::importer() const { return scope_.importer(); }
+
+Val Call::optional(size_t input) const {
+  if (importer().sequence_of(any(input)) != nullptr) {
+    fail(ErrorKind::kInvalidModel, "input ", input,
+         " is a sequence or optional; expected a tensor");
+  }
+  return any(input);
+}
+
+const Sequence& Call::sequence(size_t input) const {
+  const Sequence* found = importer().sequence_of(any(input));
+  if (found == nullptr) fail(ErrorKind::kInvalidModel, "input ", input, " is not a sequence");
+  return *found;
+}
+
+bool Call::decide(Dim condition) const {
+  if (const std::optional<bool> known = graph().outcome_of(condition)) return *known;
+  throw Fork{condition};
+}
 
 Val Call::operator[](size_t input) const {
   if (!optional(input)) fail(ErrorKind::kInvalidModel, "input ", input, " is missing");
@@ -111,12 +130,16 @@ void Call::expect_shape(size_t input, const Shape& shape) const {
   }
 }
 
-Vals Call::lower_graph(std::string_view name, const Vals& inputs) {
+const GraphDef& Call::graph_attribute(std::string_view name) {
   const AttributeDef* found = attribute(name);
   if (found == nullptr || !found->graph) {
     fail(ErrorKind::kInvalidModel, "the graph '", name, "' is missing");
   }
-  return scope_.lower_nested(*found->graph, inputs);
+  return *found->graph;
+}
+
+Vals Call::lower_graph(std::string_view name, const Vals& inputs) {
+  return scope_.lower_nested(graph_attribute(name), inputs);
 }
 
 void Call::refuse(std::string_view name, std::string_view value) {
@@ -125,7 +148,8 @@ void Call::refuse(std::string_view name, std::string_view value) {
 
 void Call::check_all_attributes_read() const {
   for (size_t index = 0; index < read_.size(); ++index) {
-    if (!read_[index]) {
+    // Before opset 6, any node could have this hint about memory.
+    if (!read_[index] && node_.attributes[index].name != "consumed_inputs") {
       fail(ErrorKind::kUnsupported, "the attribute '", node_.attributes[index].name,
            "' is not supported");
     }
@@ -136,10 +160,11 @@ const OperatorTable& operator_table() {
   static const OperatorTable* const table = [] {
     auto* lowerings = new OperatorTable;
     for (const auto family :
-         {attention_operators, control_operators, einsum_operators, elementwise_operators,
-          indexing_operators, layer_operators, loss_operators, recurrent_operators,
-          reduction_operators, resampling_operators, selection_operators, shape_operators,
-          signal_operators, window_operators}) {
+         {attention_operators, control_operators, convolution_operators, einsum_operators,
+          elementwise_operators, indexing_operators, layer_operators, loss_operators,
+          pooling_operators, quantization_operators, random_operators, recurrent_operators,
+          reduction_operators, resize_operators, sampling_operators, selection_operators,
+          sequence_operators, shape_operators, signal_operators}) {
       for (const Operator& entry : family()) {
         lowerings->emplace(std::pair(entry.domain, entry.name), entry.lower);
       }

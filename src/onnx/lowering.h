@@ -4,7 +4,7 @@
 
 #include "corten/tensor.h"
 #include "graph/builder.h"
-#include "onnx/messages.h"
+#include "onnx/importer.h"
 
 namespace corten::onnx {
 
@@ -21,14 +21,23 @@ class Call {
  public:
   Call(const Scope& scope, const NodeDef& node, int64_t opset, Vals inputs);
 
-  graph::Graph& graph() const;
+  Importer& importer() const;
+  graph::Graph& graph() const { return importer().graph; }
   int64_t opset() const { return opset_; }
   size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return node_.outputs.size(); }
 
   Val operator[](size_t input) const;
-  Val optional(size_t input) const { return input < inputs_.size() ? inputs_[input] : Val(); }
+  Val optional(size_t input) const;
   Vals inputs_from(size_t first) const;
+  const Sequence& sequence(size_t input) const;
+  // These may be absent, or stand for sequences.
+  Val any(size_t input) const { return input < inputs_.size() ? inputs_[input] : Val(); }
+  const Vals& all() const { return inputs_; }
+
+  // The truth of a condition on sizes that a rank depends on. If it is not yet known,
+  // the node and what follows it are lowered for each answer.
+  bool decide(Dim condition) const;
 
   // Without a fallback, the attribute is required.
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {});
@@ -57,6 +66,7 @@ class Call {
   // Of an input that may be absent.
   void expect_shape(size_t input, const Shape& shape) const;
 
+  const GraphDef& graph_attribute(std::string_view name);
   Vals lower_graph(std::string_view name, const Vals& inputs = {});
 
   [[noreturn]] static void refuse(std::string_view name, std::string_view value);
@@ -83,18 +93,23 @@ struct Operator {
 // One table per family.
 std::vector<Operator> attention_operators();
 std::vector<Operator> control_operators();
+std::vector<Operator> convolution_operators();
 std::vector<Operator> einsum_operators();
 std::vector<Operator> elementwise_operators();
 std::vector<Operator> indexing_operators();
 std::vector<Operator> layer_operators();
 std::vector<Operator> loss_operators();
+std::vector<Operator> pooling_operators();
+std::vector<Operator> quantization_operators();
+std::vector<Operator> random_operators();
 std::vector<Operator> recurrent_operators();
 std::vector<Operator> reduction_operators();
-std::vector<Operator> resampling_operators();
+std::vector<Operator> resize_operators();
+std::vector<Operator> sampling_operators();
 std::vector<Operator> selection_operators();
+std::vector<Operator> sequence_operators();
 std::vector<Operator> shape_operators();
 std::vector<Operator> signal_operators();
-std::vector<Operator> window_operators();
 
 // All of them, by domain and name.
 using OperatorTable = std::map<std::pair<std::string_view, std::string_view>, Lowering>;

@@ -105,13 +105,20 @@ ValueDef::Axis read_axis(pbf_reader reader) {
   return axis;
 }
 
-ValueDef read_value(pbf_reader reader) {
+ValueDef read_type(pbf_reader type) {
+  const auto unwrap = [&](uint32_t field) {
+    pbf_reader wrapper = type;
+    if (!find(wrapper, block(field))) return false;
+    wrapper = wrapper.get_message();
+    type = find(wrapper, block(1)) ? wrapper.get_message() : pbf_reader();
+    return true;
+  };
+  const bool is_optional = unwrap(9);
+  const bool is_sequence = unwrap(4);
   ValueDef value;
-  if (pbf_reader name = reader; find(name, block(1))) value.name = text(name);
-  if (!find(reader, block(2))) return value;
-  pbf_reader type = reader.get_message();
-  value.is_tensor = find(type, block(1));
-  if (!value.is_tensor) return value;
+  if (!find(type, block(1))) return value;
+  value.kind = is_optional ? (is_sequence ? PortKind::kOptionalSequence : PortKind::kOptionalTensor)
+                           : (is_sequence ? PortKind::kSequence : PortKind::kTensor);
   pbf_reader tensor = type.get_message();
   if (pbf_reader element = tensor; find(element, number(1))) value.type = element.get_int64();
   if (find(tensor, block(2))) {
@@ -120,6 +127,13 @@ ValueDef read_value(pbf_reader reader) {
       value.shape->push_back(read_axis(shape.get_message()));
     }
   }
+  return value;
+}
+
+ValueDef read_value(pbf_reader reader) {
+  pbf_reader type = reader;
+  ValueDef value = find(type, block(2)) ? read_type(type.get_message()) : ValueDef();
+  if (find(reader, block(1))) value.name = text(reader);
   return value;
 }
 
@@ -145,6 +159,7 @@ AttributeDef read_attribute(pbf_reader reader, int depth) {
       case block(6):
         attribute.graph = std::make_shared<GraphDef>(read_graph(reader.get_message(), depth + 1));
         break;
+      case block(14): attribute.type = read_type(reader.get_message()); break;
       case block(21): attribute.reference = text(reader); break;
       case number(20): type = reader.get_int64(); break;
       default: reader.skip();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "corten/sequence.h"
 
 namespace corten::onnx {
 
@@ -27,7 +28,7 @@ struct ValueDef {
     std::string_view name;
   };
   std::string_view name;
-  bool is_tensor = false;
+  std::optional<PortKind> kind;  // nothing for a map, a sparse tensor or nested sequences
   int64_t type = 0;
   std::optional<std::vector<Axis>> shape;
 };
@@ -41,6 +42,7 @@ struct AttributeDef {
   std::vector<float> floats;
   std::vector<std::string_view> strings;
   std::optional<TensorDef> tensor;
+  std::optional<ValueDef> type;
   std::shared_ptr<GraphDef> graph;
 };
 

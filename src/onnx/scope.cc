@@ -80,9 +80,10 @@ Val Scope::look_up(std::string_view name) const {
 }
 
 Val Scope::constant(const TensorDef& tensor) const {
-  const Bytes elements =
-      elements_of(tensor, read_external_, [&](size_t bytes) { return graph_.new_bytes(bytes); });
-  return graph::constant(graph_, dtype_of_code(tensor.type),
+  const Bytes elements = elements_of(tensor, importer_.read_external, [&](size_t bytes) {
+    return importer_.graph.new_bytes(bytes);
+  });
+  return graph::constant(importer_.graph, dtype_of_code(tensor.type),
                          {tensor.dims.begin(), tensor.dims.end()}, elements);
 }
 
@@ -90,12 +91,43 @@ Vals Scope::lower(const GraphDef& definition) {
   for (const TensorDef& tensor : definition.initializers) {
     values_.emplace(tensor.name, constant(tensor));
   }
-  for (const NodeDef* node : in_running_order(definition.nodes)) {
-    depth_ > 0 ? lower_node(with_arguments(*node)) : lower_node(*node);
+  return lower_from(in_running_order(definition.nodes), definition);
+}
+
+Vals Scope::lower_from(std::span<const NodeDef* const> nodes, const GraphDef& definition) {
+  while (!nodes.empty()) {
+    const NodeDef& written = *std::exchange(nodes, nodes.subspan(1)).front();
+    const NodeDef filled = depth_ > 0 ? with_arguments(written) : NodeDef();
+    const NodeDef& node = depth_ > 0 ? filled : written;
+    const std::string_view name =
+        !node.name.empty() || node.outputs.empty() ? node.name : node.outputs[0];
+    importer_.graph.set_origin(cat(node.op_type, " '", name, "'"));
+    const ErrorScope context([origin = importer_.graph.origin()] { return std::string(origin); });
+    Call call = call_of(node);
+    try {
+      define_outputs(node, lower_call(call, node));
+    } catch (const Fork& fork) {
+      const auto rest = [&](const Vals& outputs) {
+        Scope variant = continued();
+        variant.define_outputs(node, outputs);
+        return variant.lower_from(nodes, definition);
+      };
+      return importer_.in_variants(fork, [&] { return lower_call(call, node); }, rest, depth_ == 0);
+    }
   }
   Vals outputs;
   for (const ValueDef& output : definition.outputs) outputs.push_back(look_up(output.name));
   return outputs;
+}
+
+Scope Scope::continued() const {
+  Scope inner(importer_);
+  inner.opsets_ = opsets_;
+  inner.outer_ = this;
+  inner.depth_ = depth_;
+  inner.arguments_ = arguments_;
+  inner.omitted_ = omitted_;
+  return inner;
 }
 
 Scope Scope::inner_scope() const {
@@ -103,12 +135,8 @@ Scope Scope::inner_scope() const {
     fail(ErrorKind::kUnsupported, "graphs and functions are nested more than ", kMaxNesting,
          " deep");
   }
-  Scope inner(graph_, model_, read_external_);
-  inner.opsets_ = opsets_;
-  inner.outer_ = this;
-  inner.depth_ = depth_ + 1;
-  inner.arguments_ = arguments_;
-  inner.omitted_ = omitted_;
+  Scope inner = continued();
+  ++inner.depth_;
   return inner;
 }
 
@@ -154,35 +182,37 @@ Vals Scope::lower_nested(const GraphDef& definition, const Vals& inputs) const {
   for (size_t index = 0; index < inputs.size(); ++index) {
     inner.define(definition.inputs[index].name, inputs[index]);
   }
-  const std::string origin(graph_.origin());
+  const std::string origin(importer_.graph.origin());
   Vals outputs = inner.lower(definition);
-  graph_.set_origin(origin);
+  importer_.graph.set_origin(origin);
   return outputs;
 }
 
-void Scope::lower_node(const NodeDef& node) {
-  const std::string_view name =
-      !node.name.empty() || node.outputs.empty() ? node.name : node.outputs[0];
-  graph_.set_origin(cat(node.op_type, " '", name, "'"));
-  const ErrorScope context([origin = graph_.origin()] { return std::string(origin); });
-
+Call Scope::call_of(const NodeDef& node) const {
   Vals inputs;
   for (const std::string_view input : node.inputs) {
     inputs.push_back(input.empty() || omitted_.contains(input) ? Val() : look_up(input));
   }
-  Vals outputs;
-  if (const Lowering lowering = find_lowering(node.domain, node.op_type)) {
-    const auto opset = opsets_->find(node.domain);
-    if (opset == opsets_->end()) {
-      fail(ErrorKind::kInvalidModel, "the model imports no opset for this operator");
-    }
-    Call call(*this, node, opset->second, std::move(inputs));
-    outputs = lowering(call);
-    call.check_all_attributes_read();
-  } else {
-    outputs = lower_function(model_.functions.at({node.domain, node.op_type, node.overload}), node,
-                             inputs);
+  const auto opset = opsets_->find(node.domain);
+  return {*this, node, opset != opsets_->end() ? opset->second : 0, std::move(inputs)};
+}
+
+Vals Scope::lower_call(Call& call, const NodeDef& node) const {
+  const Lowering lowering = find_lowering(node.domain, node.op_type);
+  if (lowering == nullptr) {
+    return lower_function(importer_.model.functions.at({node.domain, node.op_type, node.overload}),
+                          node, call.all());
   }
+  // ONNX Runtime's optimiser leaves out the opset of its own operators, which have one version.
+  if (call.opset() < 1 && node.domain.empty()) {
+    fail(ErrorKind::kInvalidModel, "the model imports no opset for this operator");
+  }
+  Vals outputs = lowering(call);
+  call.check_all_attributes_read();
+  return outputs;
+}
+
+void Scope::define_outputs(const NodeDef& node, const Vals& outputs) {
   for (size_t index = 0; index < node.outputs.size(); ++index) {
     define(node.outputs[index], index < outputs.size() ? outputs[index] : Val());
   }

@@ -10,10 +10,9 @@ namespace corten::onnx {
 
 class Scope {
  public:
-  Scope(graph::Graph& graph, const ModelDef& model, const ReadExternal& read_external)
-      : graph_(graph), model_(model), read_external_(read_external), opsets_(&model.opsets) {}
+  explicit Scope(Importer& importer) : importer_(importer), opsets_(&importer.model.opsets) {}
 
-  graph::Graph& graph() const { return graph_; }
+  Importer& importer() const { return importer_; }
   void define(std::string_view name, Val value);
   Val constant(const TensorDef& tensor) const;
 
@@ -25,14 +24,16 @@ class Scope {
 
  private:
   Val look_up(std::string_view name) const;
+  Scope continued() const;
   Scope inner_scope() const;
   NodeDef with_arguments(NodeDef node) const;
-  void lower_node(const NodeDef& node);
+  Vals lower_from(std::span<const NodeDef* const> nodes, const GraphDef& definition);
+  Call call_of(const NodeDef& node) const;
+  Vals lower_call(Call& call, const NodeDef& node) const;
+  void define_outputs(const NodeDef& node, const Vals& outputs);
   Vals lower_function(const FunctionDef& function, const NodeDef& caller, const Vals& inputs) const;
 
-  graph::Graph& graph_;
-  const ModelDef& model_;
-  const ReadExternal& read_external_;
+  Importer& importer_;
   const Opsets* opsets_;
   const Scope* outer_ = nullptr;
   int depth_ = 0;

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/elements.h"
+#include "base/small_types.h"
 
 namespace corten::onnx {
 namespace {
@@ -36,10 +37,7 @@ Bytes external_bytes(const TensorDef& tensor, size_t expected, const ReadExterna
 
 DType dtype_of_code(int64_t code) {
   if (const auto type = dtype_from_code(code)) return *type;
-  const char* name = code == 8                  ? "string"
-                     : code == 14 || code == 15 ? "complex"
-                     : code >= 17               ? "a type of 8 bits or fewer"
-                                                : "undefined";
+  const char* name = code == 8 ? "string" : code == 14 || code == 15 ? "complex" : "unknown";
   fail(ErrorKind::kUnsupported, "the element type ", code, " (", name, ") is not supported");
 }
 
@@ -52,6 +50,8 @@ Bytes elements_of(const TensorDef& tensor, const ReadExternal& read_external,
     if (size < 0) fail(ErrorKind::kInvalidModel, "tensor '", tensor.name, "' has a negative size");
     bytes = checked_mul(bytes, size);
   }
+  const int64_t count = bytes / size_of(type);
+  if (bits_of(type) < 8) bytes = ceil_div(count, 8 / bits_of(type));
   std::optional<Bytes> raw;
   if (tensor.raw) raw = as_bytes(*tensor.raw);
   if (tensor.external.contains("location")) raw = external_bytes(tensor, bytes, read_external);
@@ -59,6 +59,15 @@ Bytes elements_of(const TensorDef& tensor, const ReadExternal& read_external,
   if (stored != static_cast<size_t>(bytes)) {
     fail(ErrorKind::kInvalidModel, "tensor '", tensor.name, "', ", type, " [", join(tensor.dims),
          "], needs ", bytes, " bytes but has ", stored);
+  }
+  if (const int bits = bits_of(type); bits < 8) {  // the first element is in a byte's low bits
+    const std::span<std::byte> elements = make_room(count);
+    for (int64_t index = 0; index < count; ++index) {
+      const int64_t at = index * bits / 8;
+      const std::byte packed = raw ? (*raw)[at] : static_cast<std::byte>(tensor.words[at]);
+      elements[index] = packed >> (index * bits % 8) & static_cast<std::byte>((1 << bits) - 1);
+    }
+    return elements;
   }
   if (raw && (!kBigEndian || element_size == 1)) return *raw;
 

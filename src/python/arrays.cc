@@ -1,6 +1,7 @@
 #include "python/arrays.h"
 
 #include "base/fail.h"
+#include "base/small_types.h"
 
 namespace corten::python {
 namespace {
@@ -37,29 +38,25 @@ bool try_array(nb::handle value, InputArray& array) {
 
 }  // namespace
 
-InputArray to_array(nb::handle value, const TensorInfo& input) {
-  InputArray array;
-  if (try_array(value, array)) return array;
-  const nb::object converted =
-      nb::module_::import_("corten._feeds")
-          .attr("to_array")(value, nb::str(input.name.c_str()), nb::str(cat(input.dtype).c_str()));
-  if (!try_array(converted, array)) {
-    fail(ErrorKind::kInvalidArgument, "input '", input.name,
-         "' is not an array of numbers; expected ", input);
+Tensor view_of(nb::handle value, const TensorInfo& input, InputArray& held) {
+  const bool is_plain = try_array(value, held);
+  if (!is_plain) {
+    held = nb::cast<InputArray>(nb::module_::import_("corten._arrays")
+                                    .attr("to_array")(value, nb::str(input.name.c_str()),
+                                                      nb::str(cat(input.dtype).c_str()),
+                                                      nb::str(cat(input).c_str())));
   }
-  return array;
-}
-
-Tensor view_of(const InputArray& array) {
-  const size_t rank = array.ndim();
-  return {find_type(array)->first, const_cast<void*>(array.data()),
-          Extents(std::span(array.shape_ptr(), rank)),
-          Extents(std::span(array.stride_ptr(), rank))};
+  const size_t rank = held.ndim();
+  return {is_plain ? find_type(held)->first : input.dtype, const_cast<void*>(held.data()),
+          Extents(std::span(held.shape_ptr(), rank)), Extents(std::span(held.stride_ptr(), rank))};
 }
 
 nb::object to_numpy(const Tensor& tensor) {
-  if (tensor.dtype() == DType::kBFloat16) {
-    fail(ErrorKind::kUnsupported, "NumPy has no type for a bfloat16 output");
+  if (const DType type = tensor.dtype(); type == DType::kBFloat16 || is_small(type)) {
+    const Tensor bits(is_small(type) ? DType::kUInt8 : DType::kUInt16, tensor.raw_data(),
+                      tensor.shape(), tensor.owner());
+    return nb::module_::import_("corten._arrays")
+        .attr("from_bits")(to_numpy(bits), nb::str(cat(type).c_str()));
   }
   std::array<size_t, kMaxRank> shape{};
   std::ranges::copy(tensor.shape(), shape.begin());

@@ -12,11 +12,9 @@ namespace nb = nanobind;
 
 using InputArray = nb::ndarray<nb::ro, nb::device::cpu>;
 
-// An array keeps its own type and is not copied. Lists and numbers take the input's type.
-InputArray to_array(nb::handle value, const TensorInfo& input);
-
-// Valid while `array` is.
-Tensor view_of(const InputArray& array);
+// An array keeps its own type and is not copied. Lists and numbers take the input's type. The view
+// is valid while `held` is.
+Tensor view_of(nb::handle value, const TensorInfo& input, InputArray& held);
 
 // Shares the tensor's memory, and keeps it alive.
 nb::object to_numpy(const Tensor& tensor);

@@ -9,7 +9,7 @@
 
 #include "base/fail.h"
 #include "corten/corten.h"
-#include "python/arrays.h"
+#include "python/calls.h"
 
 namespace corten::python {
 namespace {
@@ -23,56 +23,60 @@ class Session {
 
   const Model& model() const { return model_; }
 
-  nb::list run(nb::handle output_names, const nb::dict& feeds) {
-    const std::vector<size_t> wanted = select_outputs(output_names);
-    std::vector<Tensor> inputs(model_.inputs().size());
-    std::vector<InputArray> held;
-    held.reserve(inputs.size());
-    for (const auto [name, value] : feeds) {
-      const size_t index = model_.input_index(text_of(name));
-      inputs[index] = view_of(held.emplace_back(to_array(value, model_.inputs()[index])));
-    }
+  Context new_context() const { return Context(model_, device_); }
 
-    if (idle_.empty()) idle_.emplace_back(model_, device_);
+  nb::list run(nb::handle output_names, const nb::dict& feeds) {
+    if (idle_.empty()) idle_.push_back(new_context());
     Context context = std::move(idle_.back());
     idle_.pop_back();
-    std::vector<Tensor> outputs;
-    {
-      const nb::gil_scoped_release unlocked;
-      outputs = context.run(inputs);
-    }
-    idle_.push_back(std::move(context));
-
-    nb::list arrays;
-    if (wanted.empty()) {
-      for (const Tensor& output : outputs) arrays.append(to_numpy(output));
-    }
-    for (const size_t index : wanted) arrays.append(to_numpy(outputs[index]));
-    return arrays;
+    const auto give_back = [this](Context* borrowed) { idle_.push_back(std::move(*borrowed)); };
+    const std::unique_ptr<Context, decltype(give_back)> loan(&context, give_back);
+    return call(context, output_names, feeds);
   }
 
  private:
-  static std::string_view text_of(nb::handle name) {
-    if (!nb::isinstance<nb::str>(name)) {
-      throw nb::type_error("the names of inputs and outputs must be strings");
-    }
-    return nb::cast<std::string_view>(name);
-  }
-
-  // Empty for all of them.
-  std::vector<size_t> select_outputs(nb::handle names) const {
-    std::vector<size_t> indices;
-    if (names.is_none()) return indices;
-    if (nb::isinstance<nb::str>(names)) {
-      throw nb::type_error("output_names must be a list of names, or None");
-    }
-    for (const nb::handle name : names) indices.push_back(model_.output_index(text_of(name)));
-    return indices;
-  }
-
   Model model_;
   Device device_;
   std::vector<Context> idle_;
+};
+
+// A context of its own, for states. The interpreter's lock guards the flag.
+class StatefulContext {
+ public:
+  explicit StatefulContext(const Session& session)
+      : model_(session.model()), context_(session.new_context()) {}
+
+  nb::list run(nb::handle output_names, const nb::dict& feeds) {
+    const auto turn = take_turn();
+    return call(context_, output_names, feeds);
+  }
+
+  void bind_state(std::string_view input, std::string_view output, nb::handle initial) {
+    const auto turn = take_turn();
+    InputArray held;
+    const TensorInfo& info = model_.inputs()[model_.input_index(input)];
+    context_.bind_state(input, output, initial.is_none() ? Tensor() : view_of(initial, info, held));
+  }
+
+  nb::object state(std::string_view input) {
+    const auto turn = take_turn();
+    return to_numpy(context_.state(input));
+  }
+
+ private:
+  using Turn = std::unique_ptr<bool, void (*)(bool*)>;
+
+  Turn take_turn() {
+    if (std::exchange(is_busy_, true)) {
+      fail(ErrorKind::kInvalidArgument,
+           "the state is in use by another call; give each thread its own");
+    }
+    return {&is_busy_, [](bool* is_busy) { *is_busy = false; }};
+  }
+
+  Model model_;
+  Context context_;
+  bool is_busy_ = false;
 };
 
 // Names and paths from a damaged file need not be valid UTF-8.
@@ -83,13 +87,15 @@ nb::object decode(std::string_view text) {
 nb::list describe_ports(const std::vector<TensorInfo>& ports) {
   nb::list described;
   for (const TensorInfo& port : ports) {
+    if (port.kind == PortKind::kShapes) continue;
     nb::list shape;
     for (const TensorInfo::Axis& axis : port.shape) {
       shape.append(axis.size >= 0      ? nb::int_(axis.size)
                    : axis.name.empty() ? nb::none()
                                        : decode(axis.name));
     }
-    described.append(nb::make_tuple(decode(port.name), name_of(port.dtype), shape));
+    described.append(
+        nb::make_tuple(decode(port.name), name_of(port.dtype), shape, static_cast<int>(port.kind)));
   }
   return described;
 }
@@ -123,6 +129,11 @@ void define(nb::module_& module) {
          const Shapes& shapes) { compile(source, target, options_of(shapes, true)); },
       unlocked);
 
+  nb::class_<StatefulContext>(module, "Context")
+      .def(nb::init<const Session&>())
+      .def("run", &StatefulContext::run, nb::arg().none(), nb::arg())
+      .def("bind_state", &StatefulContext::bind_state, nb::arg(), nb::arg(), nb::arg().none())
+      .def("state", &StatefulContext::state);
   nb::class_<Session>(module, "Session")
       .def_static(
           "from_path",

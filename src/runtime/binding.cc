@@ -1,4 +1,6 @@
 // The executor's preparation: from input shapes to sizes, places and kernel plans.
+#include <unistd.h>
+
 #include "base/arithmetic.h"
 #include "runtime/executor.h"
 
@@ -15,6 +17,7 @@ Executor::Executor(const Program& program, Setting setting)
     : program_(program),
       setting_(std::move(setting)),
       threads_(setting_.dispatcher != nullptr ? setting_.dispatcher->threads() : 1),
+      step_count_(std::ssize(program.steps)),
       input_shapes_(program.inputs.size()),
       slots_(program.header.slots + 1) {
   if (threads_ < 1 || threads_ > kMaxThreads) {
@@ -31,7 +34,7 @@ Executor::Executor(const Program& program, Setting setting)
       BufferInfo::temporary(program.registers.size_bytes()),
       BufferInfo::temporary(program.buffers.size() * sizeof(BufferState)),
       BufferInfo::temporary(program.steps.size() * sizeof(StepState)),
-      BufferInfo::temporary(program.operands.size() * sizeof(int64_t)),
+      BufferInfo::temporary(program.operands.size() * sizeof(OperandState)),
       BufferInfo::temporary(program.operands.size() * sizeof(void*))};
   const size_t first_plan = table.size();
   for (const Step& step : program.steps) {
@@ -41,13 +44,29 @@ Executor::Executor(const Program& program, Setting setting)
   registers_ = kernels::as<int64_t>(state_[0]);
   buffers_ = kernels::as<BufferState>(state_[1]);
   steps_ = kernels::as<StepState>(state_[2]);
-  operand_offsets_ = kernels::as<int64_t>(state_[3]);
+  operands_ = kernels::as<OperandState>(state_[3]);
   addresses_ = kernels::as<std::byte*>(state_[4]);
-  std::fill_n(operand_offsets_, program.operands.size(), 0);
 
   std::ranges::copy(program.registers, registers_);
+  if (std::ranges::count(program.run_code, Opcode::kDraw, &Instruction::opcode) > 0) {
+    uint64_t bits = 0;
+    if (getentropy(&bits, sizeof(bits)) != 0) {
+      fail(ErrorKind::kIo, "the system gives no random seed");
+    }
+    entropy_ = static_cast<int64_t>(bits >> 2);
+  }
+  is_straight_ = program.run_code.size() == program.steps.size();
   for (size_t index = 0; index < program.steps.size(); ++index) {
-    steps_[index] = {kernel_of(program.steps[index]), state_[first_plan + index], {}, false};
+    const Step& step = program.steps[index];
+    steps_[index] = {kernel_of(step)->run,
+                     state_[first_plan + index],
+                     addresses_ + step.operands.begin,
+                     {},
+                     step.planning != Planning::kAtBind,
+                     false};
+    is_straight_ = is_straight_ && !steps_[index].is_late &&
+                   program.run_code[index].opcode == Opcode::kRun &&
+                   std::cmp_equal(program.run_code[index].a, index);
   }
   for (size_t index = 0; index < program.buffers.size(); ++index) {
     const Buffer& buffer = program.buffers[index];
@@ -77,10 +96,26 @@ void Executor::move_buffer(int64_t buffer, const void* base) {
   buffers_[buffer].base = static_cast<std::byte*>(const_cast<void*>(base));
 }
 
-void Executor::find_addresses(Range operands) {
-  for (int64_t operand = operands.begin; operand < operands.begin + operands.count; ++operand) {
-    addresses_[operand] =
-        or_placeholder(buffers_[program_.operands[operand].buffer].base, operand_offsets_[operand]);
+void Executor::set_capacity(size_t input, int64_t capacity) {
+  if (capacity == 0) return;
+  registers_[program_.inputs[input].capacity] = capacity;
+  bound_ = false;
+}
+
+// Also proves that each operand lies within its buffer.
+void Executor::find_addresses(int64_t step) {
+  const Range operands = program_.steps[step].operands;
+  for (int64_t index = operands.begin; index < operands.begin + operands.count; ++index) {
+    const Operand& operand = program_.operands[index];
+    const BufferState& buffer = buffers_[operand.buffer];
+    const auto [lowest, end] = operands_[index];
+    const int64_t offset = end > 0 ? registers_[operand.offset] : 0;
+    const int shift =
+        std::countr_zero(static_cast<unsigned>(size_of(static_cast<DType>(operand.type))));
+    if (offset < -lowest || offset > (buffer.bytes >> shift) - end) {
+      fail_step(step, {ErrorKind::kInvalidModel, "an operand lies outside its buffer"});
+    }
+    addresses_[index] = or_placeholder(buffer.base, offset << shift);
   }
 }
 
@@ -137,7 +172,11 @@ void Executor::bind_input_shapes() {
 
 int64_t Executor::dense_bytes(const Port& port) const {
   int64_t bytes = size_of(static_cast<DType>(port.type));
-  for (const Axis& axis : program_.axes_of(port)) bytes = checked_mul(bytes, registers_[axis.size]);
+  for (int64_t axis = 0; axis < port.axes.count; ++axis) {
+    const int64_t size = registers_[program_.axes_of(port)[axis].size];
+    bytes = checked_mul(
+        bytes, axis == port.growing_axis ? std::max(size, registers_[port.capacity]) : size);
+  }
   return bytes;
 }
 
@@ -182,25 +221,22 @@ void Executor::release_slots() {
   for (Block& slot : slots_) slot = {};
 }
 
-// Also proves that the operand lies within its buffer.
 kernels::View Executor::view_of(int64_t index) {
   const Operand& operand = program_.operands[index];
   kernels::View view{
       static_cast<DType>(operand.type), static_cast<int>(operand.dims.count), {}, {}};
-  int64_t lowest = registers_[operand.offset];
-  int64_t highest = lowest;
+  int64_t lowest = 0;
+  int64_t past = 1;
   for (int axis = 0; axis < view.rank; ++axis) {
     view.dims[axis] = registers_[program_.lists[operand.dims.begin + axis]];
     view.strides[axis] = registers_[program_.lists[operand.strides.begin + axis]];
     kernels::expect(view.dims[axis] >= 0);
     const int64_t reach = checked_mul(view.dims[axis] - 1, view.strides[axis]);
-    int64_t& end = reach < 0 ? lowest : highest;
+    int64_t& end = reach < 0 ? lowest : past;
     end = checked_add(end, reach);
   }
-  const bool empty = view.count() == 0;
-  kernels::expect(empty ||
-                  (lowest >= 0 && highest < buffers_[operand.buffer].bytes / size_of(view.type)));
-  operand_offsets_[index] = empty ? 0 : registers_[operand.offset] * size_of(view.type);
+  kernels::expect(lowest != INT64_MIN);
+  operands_[index] = view.count() == 0 ? OperandState{0, 0} : OperandState{lowest, past};
   return view;
 }
 
@@ -213,16 +249,16 @@ void Executor::plan(int64_t index) {
     for (int64_t at = 0; at < step.operands.count; ++at) {
       views[at] = view_of(step.operands.begin + at);
     }
-    if (state.is_planned && step.planning != Planning::kAtEachRun) return;
     std::ranges::transform(program_.list(step.params), params.begin(),
                            [&](int64_t param) { return registers_[param]; });
     state.work = {.tasks = 0};
-    if (views[0].count() == 0) return;
-    state.work = state.kernel->plan(
-        {std::span(views).first(step.operands.count), std::span(params).first(step.params.count),
-         setting_.isa, threads_, setting_.catalog->map_routines},
-        state.plan);
-    state.is_planned = true;
+    if (views[0].count() > 0) {
+      state.work = setting_.catalog->kernels[static_cast<size_t>(step.kernel)]->plan(
+          {std::span(views).first(step.operands.count), std::span(params).first(step.params.count),
+           setting_.isa, threads_, setting_.catalog->map_routines},
+          state.plan);
+    }
+    state.is_planned = step.planning != Planning::kAtEachRun;
   } catch (const kernels::Failure& failure) {
     fail_step(index, failure);
   }
@@ -230,8 +266,10 @@ void Executor::plan(int64_t index) {
 
 Extents Executor::output_shape(size_t output) const {
   Extents shape;
-  for (const Axis& axis : program_.axes_of(program_.outputs[output])) {
-    shape.push_back(registers_[axis.size]);
+  const Port& port = program_.outputs[output];
+  for (const Axis& axis : program_.axes_of(port)) {
+    const int64_t size = registers_[axis.size];
+    if (std::ssize(shape) < registers_[port.rank] || size != 1) shape.push_back(size);
   }
   return shape;
 }

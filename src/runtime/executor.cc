@@ -5,11 +5,21 @@
 
 namespace corten::runtime {
 
+// So that the series of two operators without a seed do not meet.
+constexpr int64_t kDrawsApart = int64_t{1} << 36;
+
 void Executor::run() {
   if (!bound_) fail(ErrorKind::kInternal, "the executor was run before its dimensions were bound");
-  if (std::exchange(has_moved_, false)) find_addresses({0, std::ssize(program_.operands)});
+  for (int64_t step = 0; has_moved_ && step < step_count_; ++step) {
+    if (!steps_[step].is_late) find_addresses(step);
+  }
+  has_moved_ = false;
   host::FloatMode mode;
-  execute(program_.run_code, mode);
+  if (!is_straight_) {
+    execute(program_.run_code, mode);
+    return;
+  }
+  for (int64_t step = 0; step < step_count_; ++step) run_step(step, mode);
 }
 
 void Executor::execute(std::span<const Instruction> code, host::FloatMode& mode) {
@@ -39,6 +49,9 @@ void Executor::execute(std::span<const Instruction> code, host::FloatMode& mode)
         r[a] = kernels::as<int64_t>(buffer.base)[r[operand.offset]];
         break;
       }
+      case Opcode::kDraw:
+        r[a] = checked_add(r[a] == 0 && b != 0 ? entropy_ + a * kDrawsApart : r[a], 1);
+        break;
       case Opcode::kJumpIfZero:
         if (r[b] == 0) next = a;
         break;
@@ -67,14 +80,14 @@ void Executor::reserve_slot(const Instruction& instruction) {
 
 // Returns the scratch.
 std::byte* Executor::prepare_late_step(int64_t index) {
-  plan(index);
-  find_addresses(program_.steps[index].operands);
-  grow(slots_.back(), checked_mul(steps_[index].work.scratch_bytes, threads_));
+  if (!steps_[index].is_planned) plan(index);
+  find_addresses(index);
+  const int64_t bytes = checked_mul(steps_[index].work.scratch_bytes, threads_);
+  if (bytes > slots_.back().bytes) grow(slots_.back(), bytes);
   return slots_.back().memory.get();
 }
 
-void Executor::dispatch(const StepState& step, kernels::Data data, std::byte* scratch,
-                        int64_t scratch_stride) const {
+void Executor::dispatch(const StepState& step, std::byte* scratch, int64_t scratch_stride) const {
   Dispatcher& dispatcher = *setting_.dispatcher;
   dispatcher.parallel_for(step.work.tasks, [&](int64_t task, int worker) {
     if (worker < 0 || worker >= threads_) {
@@ -85,25 +98,23 @@ void Executor::dispatch(const StepState& step, kernels::Data data, std::byte* sc
     dispatcher.note_kernel();
     host::FloatMode workers_mode;
     workers_mode.set(step.work.flush_subnormals);
-    step.kernel->run(step.plan, data, task, scratch + worker * scratch_stride);
+    step.run(step.plan, step.data, task, scratch + worker * scratch_stride);
   });
 }
 
 inline void Executor::run_step(int64_t index, host::FloatMode& mode) {
-  const Step& step = program_.steps[index];
   const StepState& state = steps_[index];
-  const bool is_late = step.planning != Planning::kAtBind;
+  const bool is_late = state.is_late;
   std::byte* const scratch =
       or_placeholder(is_late ? prepare_late_step(index) : scratch_.memory.get(), 0);
-  const kernels::Data data = addresses_ + step.operands.begin;
   mode.set(state.work.flush_subnormals);
   try {
     if (setting_.dispatcher != nullptr) {
-      dispatch(state, data, scratch, is_late ? state.work.scratch_bytes : scratch_bytes_);
+      dispatch(state, scratch, is_late ? state.work.scratch_bytes : scratch_bytes_);
       return;
     }
     for (int64_t task = 0; task < state.work.tasks; ++task) {
-      state.kernel->run(state.plan, data, task, scratch);
+      state.run(state.plan, state.data, task, scratch);
     }
   } catch (const kernels::Failure& failure) {
     fail_step(index, failure);

@@ -30,6 +30,10 @@ class Executor {
   void set_output(size_t output, void* data);
   void run();
 
+  // From now on, an input that grows and its output are the same memory, with this much room along
+  // the axis. It does nothing for 0.
+  void set_capacity(size_t input, int64_t capacity);
+
   // A late output's size depends on data. It stays in the executor's memory until the next call.
   bool is_late(size_t output) const {
     return program_.buffers[program_.outputs[output].buffer].in_slot();
@@ -62,11 +66,19 @@ class Executor {
     int64_t arena_offset;
   };
 
-  struct StepState {
-    const kernels::Kernel* kernel;
+  // All that running a step reads, in one cache line.
+  struct alignas(64) StepState {
+    decltype(kernels::Kernel::run) run;
     void* plan;
+    kernels::Data data;
     kernels::Work work;
+    bool is_late;
     bool is_planned;
+  };
+  // The elements that an operand reaches, counted from its offset.
+  struct OperandState {
+    int64_t lowest;
+    int64_t end;
   };
 
   void bind_input_shapes();
@@ -80,30 +92,32 @@ class Executor {
   kernels::View view_of(int64_t operand);
   void plan(int64_t step);
   void move_buffer(int64_t buffer, const void* base);
-  void find_addresses(Range operands);
+  void find_addresses(int64_t step);
   std::byte* prepare_late_step(int64_t step);
 
   // An empty buffer may have no memory, but kernels still do arithmetic on its address.
   std::byte* or_placeholder(std::byte* base, int64_t offset) const {
     return base != nullptr ? base + offset : state_.data();
   }
-  void dispatch(const StepState& step, kernels::Data data, std::byte* scratch,
-                int64_t scratch_stride) const;
+  void dispatch(const StepState& step, std::byte* scratch, int64_t scratch_stride) const;
   [[gnu::always_inline]] inline void run_step(int64_t step, host::FloatMode& mode);
   [[noreturn]] void fail_step(int64_t step, const kernels::Failure& failure) const;
 
   const Program& program_;
   Setting setting_;
   int threads_;
+  int64_t step_count_;
 
   BufferBlock state_;  // holds the five arrays below, and the plans
   int64_t* registers_;
   BufferState* buffers_;
   StepState* steps_;
-  int64_t* operand_offsets_;  // in bytes
-  std::byte** addresses_;     // of the operands
+  OperandState* operands_;
+  std::byte** addresses_;  // of the operands
 
   std::vector<Extents> input_shapes_;
+  int64_t entropy_ = 0;       // for random numbers without a seed
+  bool is_straight_ = false;  // the run code is each step in turn, all planned at binding
   bool bound_ = false;
   bool has_moved_ = true;  // a buffer, since addresses_ was filled
   int64_t arena_bytes_ = 0;

@@ -31,6 +31,7 @@ enum class Opcode : int64_t {
   kSelect,      // r[a] = r[b] ? r[c] : r[d]
   kCheck,       // unless r[a], fail with the c message parts from b on
   kRead,        // r[a] = the int64 element at operand b
+  kDraw,        // adds 1 to r[a]; if b, and r[a] is 0, a random number as well
   kJumpIfZero,  // to instruction a, unless r[b]
   kReserve,     // gives buffer a room for r[b] bytes, keeping its contents if c
   kRun,         // step a
@@ -100,6 +101,13 @@ struct Port {
   int64_t type;
   int64_t buffer;
   Range axes;
+  int64_t rank;  // register; an output may lack its last axes, which are then 1
+  int64_t kind;  // a PortKind
+  // An input that an output only appends to may share its memory. Both then have room along the
+  // axis for the size in the register `capacity`, which is otherwise 0.
+  int64_t growing_axis = -1;
+  int64_t capacity = 0;
+  int64_t grows_into = -1;  // of an input
 };
 
 // Its ranges give the byte offset and the entry count of each table.

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/elements.h"
+#include "corten/sequence.h"
 
 namespace corten::runtime {
 namespace {
@@ -60,6 +61,13 @@ class Verifier {
     for (const Port& port : p.outputs) {
       verify(is_sound(port) && (is_parameter(port) || p.buffers[port.buffer].in_slot()), "output");
     }
+    for (const auto ports : {p.inputs, p.outputs}) {
+      for (size_t index = 0; index < ports.size(); ++index) {
+        const auto kind = static_cast<PortKind>(ports[index].kind);
+        verify(kind == PortKind::kTensor || kind == PortKind::kShapes || index + 1 < ports.size(),
+               "port");
+      }
+    }
     for (const Instruction& instruction : p.bind_code) {
       verify(instruction.opcode <= Opcode::kCheck && is_sound(instruction), "bind code");
     }
@@ -111,7 +119,9 @@ class Verifier {
   bool is_sound(const Port& port) const {
     return within(port.name, program_.text) && dtype_from_code(port.type) &&
            indexes(port.buffer, program_.buffers) && within(port.axes, program_.axes) &&
-           port.axes.count <= kMaxRank;
+           port.axes.count <= kMaxRank && is_register(port.rank) && is_register(port.capacity) &&
+           port.growing_axis < port.axes.count && port.kind >= 0 &&
+           port.kind <= static_cast<int64_t>(PortKind::kShapes);
   }
 
   bool is_sound(const Instruction& instruction) const {
@@ -119,6 +129,7 @@ class Verifier {
     switch (opcode) {
       case Opcode::kCheck: return is_register(a) && within({b, c}, program_.messages);
       case Opcode::kRead: return is_register(a) && indexes(b, program_.operands);
+      case Opcode::kDraw: return is_register(a);
       case Opcode::kJumpIfZero: return within({a, 0}, program_.run_code) && is_register(b);
       case Opcode::kReserve:
         return indexes(a, program_.buffers) && program_.buffers[a].in_slot() && is_register(b);

@@ -62,19 +62,28 @@ class Attender {
     scores = scale != 0 ? scores * scale
                         : scores / graph::map(MapOp::kSqrt,
                                               {wide(literal(keys.graph(), queries_->dim(3)))});
-    const Val masked = bias ? scores + bias : scores;
-    const Val capped = cap > 0 ? graph::map(MapOp::kTanh, {masked / cap}) * cap : masked;
-    stages = {scores, masked, capped, softmax(capped, -1)};
+    const Val capped = cap > 0 ? graph::map(MapOp::kTanh, {scores / cap}) * cap : scores;
+    const Val masked = bias ? capped + bias : capped;
+    stages = {scores, cap > 0 ? scores : masked, masked, weights_of(masked)};
     return cast(matmul(stages.back(), repeat_heads(wide(values), heads)), queries_->type);
   }
 
   Val keys;
   Val values;
   Val bias;
+  Val sinks;  // for each head, the score of a further key that has no value
   Vals stages;
 
  private:
   Val wide(Val x) const { return cast(x, graph::computed_type(queries_->type)); }
+
+  Val weights_of(Val scores) const {
+    if (!sinks) return softmax(scores, -1);
+    Shape column = scores->shape;
+    column.back() = 1;
+    const Val all = graph::concat({scores, broadcast_to(along(wide(sinks), 1, 4), column)}, 3);
+    return slice(softmax(all, -1), 3, 0, scores->dim(3));
+  }
 
   Val queries_;
   Dim past_ = 0;
@@ -173,12 +182,8 @@ Vals multi_head_attention(Call& call) {
 }
 
 // Turns pairs of the first elements of each head. The angles are [batch, length, pairs].
-Val rotate(Call& call, Val input, Dim heads, Val cosines, Val sines) {
-  const Val x = split_heads(input, heads);
-  const int64_t stated = call.integer("rotary_embedding_dim", 0);
-  const Dim pairs = floor_div(stated > 0 ? stated : x->dim(3), 2);
+Val rotate_heads(Val x, Dim pairs, bool interleaved, Val cosines, Val sines) {
   const Vals parts = split(x, 3, {2 * pairs, x->dim(3) - 2 * pairs});
-  const bool interleaved = call.flag("interleaved");
   const int member_axis = interleaved ? 4 : 3;
   Shape paired = {x->dim(0), x->dim(1), x->dim(2), pairs};
   paired.insert(paired.begin() + member_axis, 2);
@@ -190,8 +195,15 @@ Val rotate(Call& call, Val input, Dim heads, Val cosines, Val sines) {
   const Val s = angles(sines);
   const Val turned = graph::concat(
       {members[0] * c - members[1] * s, members[0] * s + members[1] * c}, member_axis);
-  Val y = reshape(turned, parts[0]->shape);
-  if (parts[1]->dim(3) != 0) y = graph::concat({y, parts[1]}, 3);
+  const Val y = reshape(turned, parts[0]->shape);
+  return parts[1]->dim(3) != 0 ? graph::concat({y, parts[1]}, 3) : y;
+}
+
+Val rotate(Call& call, Val input, Dim heads, Val cosines, Val sines) {
+  const Val x = split_heads(input, heads);
+  const int64_t stated = call.integer("rotary_embedding_dim", 0);
+  const Val y = rotate_heads(x, floor_div(stated > 0 ? stated : x->dim(3), 2),
+                             call.flag("interleaved"), cosines, sines);
   return input->rank() == 3 ? join_heads(y) : y;
 }
 
@@ -220,6 +232,63 @@ Vals microsoft_rotary_embedding(Call& call) {
                  gather(call[2], positions, 0), gather(call[3], positions, 0))};
 }
 
+// The queries, keys and values, with heads split. They may come as one input.
+Vals grouped_inputs(Call& call) {
+  const int64_t heads = call.integer("num_heads");
+  const int64_t key_heads = call.integer("kv_num_heads");
+  if (!call.optional(1)) {
+    return split(split_heads(call[0], Dim(heads) + Dim(key_heads) * 2), 1,
+                 {heads, key_heads, key_heads});
+  }
+  return {split_heads(call[0], heads), split_heads(call[1], key_heads),
+          split_heads(call[2], key_heads)};
+}
+
+// The past, grown to `length`, with `fresh` at `positions`, [batch, queries].
+Val updated_cache(Val past, Val fresh, Val positions, Dim length) {
+  Shape room = fresh->shape;
+  room[2] = past ? max(length - past->dim(2), 0) : length;
+  const Val zeros = broadcast_to(like(fresh, 0), room);
+  const Val places =
+      broadcast_to(unsqueeze(positions, 1), {fresh->shape.begin(), fresh->shape.end() - 1});
+  return scatter(past ? graph::concat({past, zeros}, 2) : zeros, element_tuples(places, 2), fresh);
+}
+
+// Input 5 holds the last position of each sequence, and input 6 the length of the longest.
+Vals group_query_attention(Call& call) {
+  graph::Graph& graph = call.graph();
+  if (call.integer("qk_output", 0) != 0) Call::refuse("qk_output", cat(call.integer("qk_output")));
+  for (size_t input = 12; input < call.input_count(); ++input) {
+    if (call.optional(input)) fail(ErrorKind::kUnsupported, "input ", input, " is not supported");
+  }
+  Vals parts = grouped_inputs(call);
+  const Dim queries = parts[0]->dim(2);
+  const Val lengths = reshape(cast(call[5], DType::kInt64), {parts[0]->dim(0), 1}) + 1;
+  const Val positions = max(lengths - literal(graph, queries), 0) + iota(graph, queries);
+  const bool interleaved = call.flag("rotary_interleaved");
+  if (call.flag("do_rotary")) {
+    const Val turns = call.optional(9) ? call[9] : positions;
+    const Val cosines = gather(call[7], turns, 0);
+    const Val sines = gather(call[8], turns, 0);
+    for (Val& x : std::span(parts).first(2)) {
+      x = rotate_heads(x, cosines->dim(-1), interleaved, cosines, sines);
+    }
+  }
+  const Dim length = max(read_dim(call[6]), queries);
+  Attender attender(parts[0], updated_cache(call.optional(3), parts[1], positions, length),
+                    updated_cache(call.optional(4), parts[2], positions, length));
+
+  const Val distance = unsqueeze(unsqueeze(positions, 1), -1) - attender.key_positions();
+  const int64_t window = call.integer("local_window_size", -1);
+  attender.allow_only(window >= 0 ? (0 <= distance) & (distance < literal(graph, window))
+                                  : 0 <= distance);
+  if (call.optional(10)) attender.add_bias(crop_or_pad(call[10], -1, 0, attender.keys->dim(2)));
+  if (call.integer("smooth_softmax", 0) == 1) attender.sinks = like(parts[0], 0);
+  if (call.optional(11)) attender.sinks = call[11];
+  const Val result = attender.attend(call.real("scale", 0), call.real("softcap", 0));
+  return {join_heads(result), attender.keys, attender.values};
+}
+
 }  // namespace
 
 std::vector<Operator> attention_operators() {
@@ -227,6 +296,7 @@ std::vector<Operator> attention_operators() {
       {"Attention", attention},
       {"RotaryEmbedding", rotary_embedding},
       {"Attention", projected_attention, kMicrosoft},
+      {"GroupQueryAttention", group_query_attention, kMicrosoft},
       {"MultiHeadAttention", multi_head_attention, kMicrosoft},
       {"RotaryEmbedding", microsoft_rotary_embedding, kMicrosoft},
   };

@@ -12,7 +12,16 @@ namespace {
 
 using enum MapOp;
 
-Val apply(MapOp op, Val x) { return graph::map(op, {x}); }
+// Before opset 7, the second operand could be lined up with an axis of the first.
+Val second_operand(Call& call) {
+  if (call.opset() >= 7 || !call.flag("broadcast") || call.attribute("axis") == nullptr) {
+    if (call.opset() < 7) call.ignore("axis");
+    return call[1];
+  }
+  Shape shape = call[1]->shape;
+  shape.resize(call[0]->rank() - graph::resolve_axis(call.integer("axis"), call[0]->rank()), 1);
+  return reshape(call[1], std::move(shape));
+}
 
 template <MapOp kOp>
 Vals unary(Call& call) {
@@ -21,12 +30,12 @@ Vals unary(Call& call) {
 
 template <MapOp kOp>
 Vals binary(Call& call) {
-  return {graph::map(kOp, {call[0], call[1]})};
+  return {graph::map(kOp, {call[0], second_operand(call)})};
 }
 
 template <MapOp kOp>
 Vals reversed(Call& call) {
-  return {graph::map(kOp, {call[1], call[0]})};
+  return {graph::map(kOp, {second_operand(call), call[0]})};
 }
 
 template <MapOp kOp>
@@ -89,7 +98,10 @@ Val quick_gelu(Call& call, Val x) { return x * apply(kSigmoid, x * call.real("al
 
 Val leaky(Val x, Val slope) { return max(x, 0) + min(x, 0) * slope; }
 Val leaky_relu(Call& call, Val x) { return leaky(x, like(x, call.real("alpha", 0.01F))); }
-Val prelu(Call& call, Val x) { return leaky(x, cast(call[1], x->type)); }
+Val prelu(Call& call, Val x) {
+  const bool is_per_channel = call.opset() < 7 && call[1]->rank() == 1 && x->rank() > 1;
+  return leaky(x, cast(is_per_channel ? along(call[1], 1, x->rank()) : call[1], x->type));
+}
 Val hard_swish(Call& /*call*/, Val x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
 Val hard_sigmoid(Call& call, Val x) {
   return hard_sigmoid(x, call.real("alpha", 0.2F), call.real("beta", 0.5F));
@@ -114,9 +126,9 @@ Vals bit_shift(Call& call) {
 }
 
 Vals cast_to(Call& call, DType type) {
-  call.ignore("saturate");  // these two concern only 8-bit floats
-  call.ignore("round_mode");
-  return {cast(call[0], type)};
+  const size_t rounding = call.choice("round_mode", {"up", "down", "nearest"});
+  return {cast(call[0], type,
+               {call.flag("saturate", true), static_cast<graph::Narrowing::Rounding>(rounding)})};
 }
 
 Vals clip(Call& call) {
@@ -131,7 +143,7 @@ Vals clip(Call& call) {
 
 Vals pow(Call& call) {
   const Val x = call[0];
-  const Val y = call[1];
+  const Val y = second_operand(call);
   const DType type = x->type == y->type                         ? x->type
                      : !is_float(x->type) && !is_float(y->type) ? DType::kInt64
                      : is_float(x->type)                        ? graph::computed_type(x->type)
@@ -158,8 +170,10 @@ Vals dropout(Call& call) {
   call.ignore("ratio");
   call.ignore("seed");
   if (call.optional(2)) {
-    require(call.graph(), equal(read_dim(call[2]), 0), "training mode is not supported");
+    const Val drops = call.optional(1) ? call[2] & (0 < call[1]) : call[2];
+    require(call.graph(), equal(read_dim(drops), 0), "training mode is not supported");
   }
+  if (call.opset() < 7 && !call.flag("is_test")) Call::refuse("is_test", "0");
   const DType mask_type = call.opset() >= 10 ? DType::kBool : call[0]->type;
   return {call[0], broadcast_to(scalar(call.graph(), mask_type, 1), call[0]->shape)};
 }
@@ -241,7 +255,7 @@ std::vector<Operator> elementwise_operators() {
       {"GreaterOrEqual", reversed<kLessEqual>},
       {"HardSigmoid", formula<hard_sigmoid>},
       {"HardSwish", formula<hard_swish>},
-      {"Identity", [](Call& call) { return Vals{call[0]}; }},
+      {"Identity", [](Call& call) { return Vals{call.any(0) ? call.any(0) : call[0]}; }},
       {"IsInf", is_inf},
       {"IsNaN", [](Call& call) { return Vals{logical_not(equal(call[0], call[0]))}; }},
       {"LeakyRelu", formula<leaky_relu>},

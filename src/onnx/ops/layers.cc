@@ -32,6 +32,7 @@ Vals gemm(Call& call) {
   };
   const Val result =
       scaled(matmul(matrix(0, "transA"), matrix(1, "transB")), call.real("alpha", 1));
+  if (call.opset() < 7) call.ignore("broadcast");
   const float beta = call.real("beta", 1);
   if (!call.optional(2) || beta == 0) return {result};
   return {reshape(result + scaled(call[2], beta), result->shape)};
@@ -47,8 +48,37 @@ Vals fused_matmul(Call& call) {
                  call.real("alpha", 1))};
 }
 
+// By Gaussian elimination, with the largest pivot of each column.
+Vals determinant(Call& call) {
+  graph::Graph& graph = call.graph();
+  const Val x = cast(call[0], DType::kFloat64);
+  require(graph, x->rank() < 2 ? 0 : equal(x->dim(-1), x->dim(-2)),
+          "expected square matrices, got shape ", x->shape);
+  const Shape batch(x->shape.begin(), x->shape.end() - 2);
+  const Dim size = x->dim(-1);
+  const Val rows = along(iota(graph, size), 1, 3);
+  const Vals initial = {reshape(x, {graph::product(batch), size, size}),
+                        broadcast_to(like(x, 1), {graph::product(batch), 1, 1})};
+  const Vals results = loop(graph, size, 1, initial, [&](Dim turn, const Vals& carried) {
+    const Val current = literal(graph, turn);
+    const Val sizes = graph::map(MapOp::kAbs, {slice(carried[0], 2, turn, 1)});
+    const Val best = reduce(kArgMax, select(rows < current, like(x, -1), sizes), {1});
+    const Val order = select(equal(rows, current), best, select(equal(rows, best), current, rows));
+    const Val swapped = take_along(carried[0], broadcast_to(order, carried[0]->shape), 1);
+    const Val row = slice(swapped, 1, turn, 1);
+    const Val pivot = slice(row, 2, turn, 1);
+    const Val factors = select(equal(pivot, 0), pivot, slice(swapped, 2, turn, 1) / pivot);
+    return graph::Turn{
+        1,
+        {swapped - factors * row, carried[1] * select(equal(best, current), pivot, 0 - pivot)},
+        {}};
+  });
+  return {cast(reshape(results[1], batch), call[0]->type)};
+}
+
 Vals batch_normalization(Call& call) {
   const float momentum = call.real("momentum", 0.9F);
+  if (call.opset() < 7 && !call.flag("is_test")) Call::refuse("is_test", "0");
   if (!call.flag("spatial", true)) Call::refuse("spatial", "0");
   const Val x = cast(call[0], graph::computed_type(call[0]->type));
   Val mean = per_channel(call[3], x);
@@ -154,6 +184,7 @@ Vals mean_variance_normalization(Call& call) {
 std::vector<Operator> layer_operators() {
   return {
       {"BatchNormalization", batch_normalization},
+      {"Det", determinant},
       {"Gemm", gemm},
       {"GroupNormalization", group_normalization},
       {"InstanceNormalization", instance_normalization},

@@ -53,6 +53,44 @@ Vals compress(Call& call) {
   return {gather(x, true_positions(call[1]), resolve_axis(call.integer("axis", 0), x->rank()))};
 }
 
+Val ascending_order(Val keys) { return top_k(keys, 0, keys->dim(0), false); }
+
+// result[order[i]] = values[i]
+Val unpermuted(Val values, Val order) { return scatter(values, unsqueeze(order, 1), values); }
+
+Vals unique(Call& call) {
+  graph::Graph& graph = call.graph();
+  const Val x = call.attribute("axis") != nullptr ? call[0] : reshape(call[0], {call[0]->count()});
+  const int axis = resolve_axis(call.integer("axis", 0), x->rank());
+  const Val moved = move_axis(x, axis, 0);
+  const Dim count = moved->dim(0);
+  const Dim width = graph::product(moved->shape, 1);
+  const Val rows = reshape(moved, {count, width});
+  // Stable sorts by each column, from the last to the first.
+  const Val order = loop(graph, width, 1, {iota(graph, count)}, [&](Dim turn, const Vals& so_far) {
+    const Val keys = gather(reshape(slice(rows, 1, width - 1 - turn, 1), {count}), so_far[0], 0);
+    return graph::Turn{1, {gather(so_far[0], ascending_order(keys), 0)}, {}};
+  })[0];
+  const Val sorted = gather(rows, order, 0);
+  const Val places = iota(graph, count);
+  const Val repeats = reduce(ReduceOp::kMin, equal(sorted, gather(sorted, places - 1, 0)), {1});
+  const Val is_first = equal(places, 0) | logical_not(reshape(repeats, {count}));
+  const Val starts = true_positions(is_first);
+  const Val ends = slice(pad(starts, {0}, {1}, literal(graph, count)), 0, 1, starts->dim(0));
+  const Val groups = accumulate(ReduceOp::kSum, along(cast(is_first, DType::kInt64), 1, 3)) - 1;
+
+  Val firsts = gather(order, starts, 0);
+  Val inverse = unpermuted(reshape(groups, {count}), order);
+  Val counts = ends - starts;
+  if (!call.flag("sorted", true)) {
+    const Val by_appearance = ascending_order(firsts);
+    inverse = gather(unpermuted(iota(graph, firsts->dim(0)), by_appearance), inverse, 0);
+    counts = gather(counts, by_appearance, 0);
+    firsts = gather(firsts, by_appearance, 0);
+  }
+  return {gather(x, firsts, axis), firsts, inverse, counts};
+}
+
 Val one_hot_flags(Val indices, Dim depth, int axis) {
   return equal(indices, along(iota(indices.graph(), depth), axis, indices->rank()));
 }
@@ -116,6 +154,7 @@ std::vector<Operator> selection_operators() {
        [](Call& call) { return Vals{scatter(call[0], call[1], call[2], combination(call))}; }},
       {"TensorScatter", tensor_scatter},
       {"TopK", top_k_op},
+      {"Unique", unique},
   };
 }
 

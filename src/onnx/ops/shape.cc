@@ -68,7 +68,8 @@ Vals shape(Call& call) {
 Vals reshape_op(Call& call) {
   const Val x = call[0];
   const bool allow_zero = call.flag("allowzero");
-  const Shape asked = read_dims(call[1]);
+  const Shape asked =
+      call.opset() < 5 ? call.list("shape", 1).value_or(Shape()) : read_dims(call[1]);
   Shape shape = asked;
   Dim known = 1;
   Dim inferred_axes = 0;
@@ -108,14 +109,8 @@ Vals squeeze(Call& call) {
   const Val x = call[0];
   const Axes axes(call.graph(), call.list("axes", 1).value_or(Shape()), x->rank());
   if (axes.size() > 0) return {axes.drop_from(x)};
-  Shape shape;
-  for (const Dim size : x->shape) {
-    if (size == 1) continue;
-    require(call.graph(), 1 - equal(size, 1),
-            "without axes, the rank would depend on the sizes of ", x->shape,
-            "; that is not supported");
-    shape.push_back(size);
-  }
+  Shape shape = x->shape;
+  std::erase_if(shape, [&](Dim size) { return call.decide(equal(size, 1)); });
   return {reshape(x, std::move(shape))};
 }
 
@@ -196,7 +191,8 @@ Vals space_to_depth(Call& call) {
 }
 
 Vals concat_op(Call& call) {
-  const int axis = graph::resolve_axis(call.integer("axis"), call[0]->rank());
+  const int axis = graph::resolve_axis(
+      call.opset() < 4 ? call.integer("axis", 1) : call.integer("axis"), call[0]->rank());
   return {concat(call.inputs_from(0), axis)};
 }
 

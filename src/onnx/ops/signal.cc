@@ -14,9 +14,7 @@ Val real(Val x) { return cast(x, DType::kFloat64); }
 
 // Takes [.., samples, 1 or 2] to [.., bins, 2]. It works in float64, since
 // each bin is a plain sum over all the samples.
-Val transform(Val x, bool one_sided) {
-  const Dim length = x->dim(-2);
-  const Dim bins = one_sided ? floor_div(length, 2) + 1 : length;
+Val transform(Val x, Dim length, Dim bins, double turn = -kTurn) {
   graph::Graph& graph = x.graph();
   if (x->dim(-1) != 1 && x->dim(-1) != 2) {
     fail(ErrorKind::kShape, "expected a last axis of 1 or 2, got shape ", x->shape);
@@ -24,7 +22,7 @@ Val transform(Val x, bool one_sided) {
   const Val period = literal(graph, length);
   const Val phase =
       graph::map(MapOp::kRem, {unsqueeze(iota(graph, x->dim(-2)), 1) * iota(graph, bins), period});
-  const Val angle = unsqueeze(real(phase) * -kTurn / real(period), -1);
+  const Val angle = unsqueeze(real(phase) * turn / real(period), -1);
   const Val cosine = graph::map(MapOp::kCos, {angle});
   const Val sine = graph::map(MapOp::kSin, {angle});
   Vals rows = {unsqueeze(graph::concat({cosine, sine}, -1), 1)};
@@ -39,6 +37,20 @@ Val transform(Val x, bool one_sided) {
   return reshape(sums, std::move(shape));
 }
 
+Dim bins_of(Dim length, bool one_sided) { return one_sided ? floor_div(length, 2) + 1 : length; }
+
+// From one side of a spectrum, each bin but the first and the middle one counts twice.
+Val inverse_transform(Val x, Dim length, bool one_sided) {
+  const Val period = literal(x.graph(), length);
+  x = real(x);
+  if (one_sided) {
+    const Val bin = unsqueeze(iota(x.graph(), x->dim(-2)), 1);
+    x = select(equal(bin, 0) | equal(bin * 2, period), x, x * 2);
+  }
+  const Val y = transform(x, length, length, kTurn) / real(period);
+  return one_sided ? slice(y, -1, 0, 1) : y;
+}
+
 Vals dft(Call& call) {
   const Val x = call[0];
   const Axes axis(call.graph(),
@@ -47,14 +59,19 @@ Vals dft(Call& call) {
                                       : -2},
                   x->rank());
   require(call.graph(), less(axis[0], x->rank() - 1), "the last axis cannot be transformed");
-  if (call.flag("inverse")) Call::refuse("inverse", "1");
+  const bool inverse = call.flag("inverse");
+  const bool one_sided = call.flag("onesided");
   Shape grouped = around_axis({x->shape.begin(), x->shape.end() - 1}, axis[0]);
-  const Dim stated = call.optional(1) ? read_dim(call[1]) : grouped[1];
+  const Dim stated = call.optional(1)       ? read_dim(call[1])
+                     : inverse && one_sided ? 2 * grouped[1] - 2
+                                            : grouped[1];
   require(call.graph(), less(0, stated), "the length is ", stated);
   const Dim length = max(stated, 1);
   grouped.push_back(x->dim(-1));
-  const Val samples = crop_or_pad(move_axis(reshape(x, grouped), 1, 2), 2, 0, length);
-  const Val y = transform(samples, call.flag("onesided"));
+  const Val samples = crop_or_pad(move_axis(reshape(x, grouped), 1, 2), 2, 0,
+                                  bins_of(length, inverse && one_sided));
+  const Val y = inverse ? inverse_transform(samples, length, one_sided)
+                        : transform(samples, length, bins_of(length, one_sided));
 
   Shape shape = x->shape;
   for (int other = 0; other < x->rank(); ++other) {
@@ -79,7 +96,8 @@ Vals stft(Call& call) {
       iota(graph, max(floor_div(x->dim(1) - length, step) + 1, 0)) * literal(graph, step);
   Val frames = gather(x, unsqueeze(starts, 1) + iota(graph, max(length, 0)), 1);
   if (call.optional(2)) frames = frames * along(call[2], 0, 2);
-  return {cast(transform(frames, call.flag("onesided", true)), x->type)};
+  return {cast(transform(frames, length, bins_of(frames->dim(-2), call.flag("onesided", true))),
+               x->type)};
 }
 
 Vals cosine_window(Call& call, double a0, double a1, double a2) {
@@ -91,6 +109,27 @@ Vals cosine_window(Call& call, double a0, double a1, double a2) {
   return {cast(window, dtype_of_code(call.integer("output_datatype", 1)))};
 }
 
+// Triangles between points that are evenly spaced in mels, each moved down to a whole bin.
+Vals mel_weight_matrix(Call& call) {
+  graph::Graph& graph = call.graph();
+  const Dim bands = max(read_dim(call[0]), 0);
+  const auto number = [&](size_t input) { return real(reshape(call[input], {})); };
+  const auto mels = [&](size_t input) {
+    return graph::map(MapOp::kLog, {number(input) / 700 + 1});
+  };
+  const Val step = (mels(4) - mels(3)) / (number(0) + 2);
+  const Val hertz =
+      (graph::map(MapOp::kExp, {real(iota(graph, bands + 2)) * step + mels(3)}) - 1) * 700;
+  const Val points = graph::map(MapOp::kFloor, {(number(1) + 1) * hertz / number(2)});
+  const Val low = slice(points, 0, 0, bands);
+  const Val peak = slice(points, 0, 1, bands);
+  const Val high = slice(points, 0, 2, bands);
+  const Val bin = unsqueeze(real(iota(graph, bins_of(max(read_dim(call[1]), 0), true))), 1);
+  const Val slope = select(bin < peak, (bin - low) / (peak - low), (high - bin) / (high - peak));
+  return {cast(select(equal(bin, peak), like(bin, 1), max(slope, 0)),
+               dtype_of_code(call.integer("output_datatype", 1)))};
+}
+
 }  // namespace
 
 std::vector<Operator> signal_operators() {
@@ -99,6 +138,7 @@ std::vector<Operator> signal_operators() {
       {"DFT", dft},
       {"HammingWindow", [](Call& call) { return cosine_window(call, 25.0 / 46, 21.0 / 46, 0); }},
       {"HannWindow", [](Call& call) { return cosine_window(call, 0.5, 0.5, 0); }},
+      {"MelWeightMatrix", mel_weight_matrix},
       {"STFT", stft},
   };
 }

@@ -1,7 +1,8 @@
-// Resizing and sampling images, as gathers and weighted sums. With fixed shapes, the positions and
-// weights are constants.
+// Resizing images, as gathers and weighted sums. With fixed shapes, the positions and weights are
+// constants.
 #include <cmath>
 
+#include "onnx/formulas.h"
 #include "onnx/lowering.h"
 
 namespace corten::onnx {
@@ -9,19 +10,7 @@ namespace {
 
 using enum MapOp;
 
-Val apply(MapOp op, Val x) { return graph::map(op, {x}); }
-Val real(graph::Graph& graph, Dim size, DType type = DType::kFloat64) {
-  return cast(literal(graph, size), type);
-}
 Val element(Val list, int64_t index) { return reshape(slice(list, 0, index, 1), {}); }
-
-// The weight of a sample at this distance: a triangle, or with `a` the cubic of Keys.
-Val weight_at(Val distance, std::optional<double> a) {
-  const Val x = apply(kAbs, distance);
-  if (!a) return max(1 - x, 0);
-  return select(x <= 1, (x * (*a + 2) - (*a + 3)) * x * x + 1,
-                select(x < 2, (((x - 5) * x + 8) * x - 4) * *a, like(x, 0)));
-}
 
 class Resizer {
  public:
@@ -227,107 +216,15 @@ Vals resize(Call& call) {
                call[0]->type)};
 }
 
-class GridSampler {
- public:
-  explicit GridSampler(Call& call)
-      : x_(cast(call[0], graph::computed_type(call[0]->type))),
-        grid_(cast(call[1], x_->type)),
-        radius_(call.opset() < 20
-                    ? std::array{1, 0, 2}[call.choice("mode", {"bilinear", "nearest", "bicubic"})]
-                    : std::array{1, 0, 2}[call.choice("mode", {"linear", "nearest", "cubic"})]),
-        padding_(call.choice("padding_mode", {"zeros", "border", "reflection"})),
-        aligns_corners_(call.flag("align_corners")) {
-    if (x_->rank() < 3 || x_->rank() > 5 || grid_->rank() != x_->rank()) {
-      fail(ErrorKind::kShape, "a grid of shape ", grid_->shape, " does not suit an input of shape ",
-           x_->shape);
-    }
-    require(call.graph(), equal(grid_->dim(-1), x_->rank() - 2), "the grid has shape ",
-            grid_->shape);
-  }
-
-  Val sample() const {
-    Shape one_each = grid_->shape;
-    one_each.back() = 1;
-    return move_axis(sample_from({coordinates(x_.graph(), one_each, 0)}), -1, 1);
-  }
-
- private:
-  // Brings a position inside, for the modes that do not pad with zeros.
-  Val fold_in(Val position, Val size) const {
-    if (padding_ == 2) {
-      const double margin = aligns_corners_ ? 0 : 0.5;
-      const Val span = max(size - 1 + 2 * margin, 1e-9);
-      position = span -
-                 apply(kAbs, graph::map(kRem, {apply(kAbs, position + margin), span * 2}) - span) -
-                 margin;
-    }
-    return min(max(position, 0), size - 1);
-  }
-
-  // Interpolates along the next spatial axis, given the indices of those before it.
-  Val sample_from(Vals tuple) const {
-    const int axis = static_cast<int>(tuple.size()) + 1;
-    if (axis == x_->rank()) return gather_tuples(move_axis(x_, 1, -1), concat(tuple, -1), 0);
-    const Val size = real(x_.graph(), x_->shape[axis], x_->type);
-    const Val unit = slice(grid_, -1, x_->rank() - 1 - axis, 1) + 1;
-    Val position = aligns_corners_ ? unit / 2 * (size - 1) : (unit * size - 1) / 2;
-    if (padding_ != 0 && radius_ < 2) position = fold_in(position, size);
-
-    Val sum;
-    tuple.emplace_back();
-    for (int tap = radius_ == 0 ? 0 : 1 - radius_; tap <= radius_; ++tap) {
-      const Val at = radius_ == 0 ? apply(kRound, position) : apply(kFloor, position) + tap;
-      tuple.back() = cast(fold_in(at, size), DType::kInt64);
-      Val term = sample_from(tuple);
-      if (radius_ > 0) {
-        term = term * weight_at(at - position, radius_ == 2 ? std::optional(-0.75) : std::nullopt);
-      }
-      if (padding_ == 0) term = select((0 <= at) & (at < size), term, like(term, 0));
-      sum = sum ? sum + term : term;
-    }
-    return sum;
-  }
-
-  Val x_;
-  Val grid_;
-  int radius_;
-  size_t padding_;
-  bool aligns_corners_;
-};
-
-Vals affine_grid(Call& call) {
-  const Val theta = call[0];
-  const Shape sizes = read_dims(call[1]);
-  if (sizes.size() < 3 || theta->rank() != 3) {
-    fail(ErrorKind::kShape, "a matrix of shape ", theta->shape, " does not suit the size ", sizes);
-  }
-  const bool aligns_corners = call.flag("align_corners");
-  Shape points(sizes.begin() + 2, sizes.end());
-  points.push_back(1);
-  Vals columns = {broadcast_to(like(theta, 1), points)};
-  for (int axis = 0; axis + 1 < std::ssize(points); ++axis) {
-    const Val index = cast(coordinates(call.graph(), points, axis), theta->type);
-    const Val size = real(call.graph(), points[axis], theta->type);
-    columns.insert(columns.begin(),
-                   (aligns_corners ? index * 2 / max(size - 1, 1) : (index * 2 + 1) / size) - 1);
-  }
-  const Val homogeneous =
-      reshape(concat(columns, -1), {graph::product(points), std::ssize(columns)});
-  points.back() = theta->dim(1);
-  points.insert(points.begin(), theta->dim(0));
-  return {reshape(matmul(homogeneous, transpose(theta, {0, 2, 1})), std::move(points))};
-}
-
 }  // namespace
 
-std::vector<Operator> resampling_operators() {
-  return {
-      {"AffineGrid", affine_grid},
-      {"GridSample",
-       [](Call& call) { return Vals{cast(GridSampler(call).sample(), call[0]->type)}; }},
-      {"Resize", resize},
-      {"Upsample", resize},
-  };
+Val weight_at(Val distance, std::optional<double> a) {
+  const Val x = apply(kAbs, distance);
+  if (!a) return max(1 - x, 0);
+  return select(x <= 1, (x * (*a + 2) - (*a + 3)) * x * x + 1,
+                select(x < 2, (((x - 5) * x + 8) * x - 4) * *a, like(x, 0)));
 }
+
+std::vector<Operator> resize_operators() { return {{"Resize", resize}, {"Upsample", resize}}; }
 
 }  // namespace corten::onnx
