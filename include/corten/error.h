@@ -14,7 +14,8 @@ enum class ErrorKind {
   kUnsupported,      // a valid model or request that Corten cannot serve
   kIo,
   kOutOfMemory,
-  kInternal,  // a broken invariant: a bug in Corten or in a plugged-in part
+  kInternal,   // a broken invariant: a bug in Corten or in a plugged-in part
+  kCancelled,  // see Context::set_interrupt
 };
 
 class [[gnu::visibility("default")]] Error : public std::runtime_error {

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include <chrono>
+#include <functional>
 #include "corten/buffers.h"
 #include "corten/device.h"
 #include "corten/sequence.h"
@@ -42,8 +44,28 @@ std::string to_string(const TensorInfo& info);
 
 // One kernel call of the compiled program.
 struct StepInfo {
-  std::string operation;  // such as "matmul + bias + gelu"
-  std::string origin;     // the model's node that it came from
+  std::string operation;              // such as "matmul + bias + gelu"
+  std::string origin;                 // the model's node that it came from
+  std::vector<std::string> absorbed;  // the others that it stands for
+  std::string kernel;
+};
+
+// A step that has just run.
+struct StepRun {
+  struct Extent {
+    size_t buffer;  // in Model::buffers
+    int64_t offset;
+    int64_t bytes;
+  };
+
+  size_t step;  // in Model::steps
+  std::chrono::steady_clock::time_point start;
+  std::chrono::steady_clock::time_point end;
+  int64_t tasks;
+  double operations;  // of a product: twice the multiply-adds that it did
+  // The output first. They are valid until the observer returns; one of too many axes is undefined.
+  std::vector<Tensor> operands;
+  std::vector<Extent> arena;  // the parts that it used
 };
 
 // In bytes, for inputs of `input_shapes`: the fixed or largest sizes, else typical ones.
@@ -113,6 +135,14 @@ class Context {
   const std::vector<TensorInfo>& outputs() const;
   size_t input_index(std::string_view name) const;
   size_t output_index(std::string_view name) const;
+
+  // Calls `observer` after each step of later calls, on the thread that runs them. An empty
+  // function ends that.
+  void observe(std::function<void(const StepRun&)> observer);
+
+  // Later calls ask `should_stop` between steps, about once for each millisecond of work. If it
+  // says yes, the call throws an error of kind kCancelled, and the context stays usable.
+  void set_interrupt(std::function<bool()> should_stop);
 
   // Takes the inputs in the model's order, and returns new tensors.
   std::vector<Tensor> run(std::span<const Tensor> inputs);

@@ -1,4 +1,5 @@
 #include "api/runner.h"
+#include "api/step_reporter.h"
 
 namespace corten {
 
@@ -13,6 +14,7 @@ struct Context::State {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   Runner runner;
+  std::optional<StepReporter> reporter;
 };
 
 Context::Context(const Model& model, const Device& device) {
@@ -47,6 +49,17 @@ void Context::bind_state(std::string_view input, std::string_view output, const 
 
 Tensor Context::state(std::string_view input) const {
   return state_->runner.states().copy_of(index_in(state_->runner.model().inputs, input, "input"));
+}
+
+void Context::observe(std::function<void(const StepRun&)> observer) {
+  runtime::Executor& executor = state_->runner.executor();
+  executor.watch(observer ? &state_->reporter.emplace(state_->runner.model().program, executor,
+                                                      std::move(observer))
+                          : nullptr);
+}
+
+void Context::set_interrupt(std::function<bool()> should_stop) {
+  state_->runner.executor().set_interrupt(std::move(should_stop));
 }
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {

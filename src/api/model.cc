@@ -1,5 +1,6 @@
 #include "corten/model.h"
 
+#include <sstream>
 #include "api/compiled_file.h"
 #include "api/loaded.h"
 
@@ -107,7 +108,13 @@ std::vector<StepInfo> Model::steps() const {
   const runtime::Program& program = loaded_->program;
   std::vector<StepInfo> infos;
   for (const runtime::Step& step : program.steps) {
-    infos.push_back({cat(program.text_of(step.label)), cat(program.text_of(step.origin))});
+    StepInfo& info =
+        infos.emplace_back(StepInfo{cat(program.text_of(step.label)),
+                                    cat(program.text_of(step.origin)),
+                                    {},
+                                    cat(kernels::kKernelNames[static_cast<size_t>(step.kernel)])});
+    std::istringstream names(cat(program.text_of(step.absorbed)));
+    for (std::string name; std::getline(names, name, '\0');) info.absorbed.push_back(name);
   }
   return infos;
 }

@@ -15,6 +15,7 @@ class Runner {
   Runner(std::shared_ptr<const Model::Loaded> model, const DeviceOptions& device);
 
   const Model::Loaded& model() const { return *model_; }
+  runtime::Executor& executor() { return executor_; }
   const States& states() const { return states_; }
   size_t output_count() const { return outputs_.size(); }
   void bind_state(size_t input, size_t output, const Tensor& initial);

@@ -138,8 +138,10 @@ class Emitter {
     const Planning planning = std::ranges::any_of(sizes, is_late) ? Planning::kAtEachRun
                               : may_move || is_conditional        ? Planning::kAtFirstRun
                                                                   : Planning::kAtBind;
+    const bool has_node = run.node != nullptr;
     steps_.push_back({run.kernel, operands, register_list(run.params), planning, text(run.label),
-                      text(run.origin)});
+                      text(has_node ? run.node->origin : ""),
+                      text(has_node ? join(run.node->absorbed, std::string_view("\0", 1)) : "")});
     registers_.run_code.push_back({Opcode::kRun, std::ssize(steps_) - 1});
   }
 

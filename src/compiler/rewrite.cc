@@ -11,12 +11,25 @@ void follow_replacements(std::vector<Value*>& values) {
   }
 }
 
+void absorb_origins(Node& heir, const Node& dead) {
+  constexpr size_t kMostOrigins = 64;
+  const auto note = [&](std::string_view origin) {
+    if (heir.absorbed.size() < kMostOrigins && origin != heir.origin &&
+        std::ranges::count(heir.absorbed, origin) == 0) {
+      heir.absorbed.push_back(origin);
+    }
+  };
+  note(dead.origin);
+  std::ranges::for_each(dead.absorbed, note);
+}
+
 // Takes back the uses of a node that will not run, and of those that only it needed.
-void release(const Node& dead) {
+void release(const Node& dead, Node* heir) {
   std::vector<const Node*> pending = {&dead};
   while (!pending.empty()) {
     const Node* node = pending.back();
     pending.pop_back();
+    if (heir != nullptr) absorb_origins(*heir, *node);
     for (Value* input : node->inputs) {
       if (--input->uses == 0 && input->producer != nullptr && !input->producer->has_effect()) {
         pending.push_back(input->producer);
@@ -37,13 +50,15 @@ void rewrite_region(Graph& graph, Region& region, const Rule& rule) {
     Value* old = node->outputs[0];
     Val fresh = rule(*node);
     if (!fresh) continue;
+    Node* heir = fresh->producer;
+    while (heir != nullptr && heir->is_view()) heir = heir->inputs[0]->producer;
     // The shapes are equal, though they may be written differently.
     if (fresh->shape != old->shape) {
       fresh = emit(graph, op::Reshape{}, {fresh}, fresh->type, old->shape);
     }
     old->replacement = fresh.get();
     fresh->uses += std::exchange(old->uses, 0);
-    release(*node);
+    release(*node, heir);
   }
   follow_replacements(region.results);
 }

@@ -167,7 +167,7 @@ void Scheduler::touch(int index) {
 void Scheduler::run(Call call) {
   if (call.label.empty()) call.label = kernels::kKernelNames[static_cast<size_t>(call.kernel)];
   add(action::Run{call.kernel, call.operands, std::move(call.params), std::move(call.label),
-                  node_ != nullptr ? node_->origin : ""});
+                  node_});
   for (const Place& operand : call.operands) touch(operand.buffer);
 }
 

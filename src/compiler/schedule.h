@@ -34,7 +34,7 @@ struct Run {
   std::vector<Place> operands;
   std::vector<Dim> params;
   std::string label;
-  std::string_view origin;
+  const Node* node;  // that it serves; null for a copy to an output
 };
 struct Check {
   Dim condition;

@@ -41,8 +41,9 @@ struct Node {
   Primitive op;
   std::vector<Value*> inputs;
   std::vector<Value*> outputs;
-  std::string_view origin;  // the model's node that it came from
-  int64_t region = 0;       // equal for nodes of one region
+  std::string_view origin;                   // the model's node that it came from
+  std::vector<std::string_view> absorbed{};  // the origins of other nodes that it stands for
+  int64_t region = 0;                        // equal for nodes of one region
 
   template <class Op>
   const Op* as() const {

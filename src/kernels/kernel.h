@@ -72,6 +72,7 @@ struct Work {
   int64_t tasks = 1;
   int64_t scratch_bytes = 0;  // per worker
   bool flush_subnormals = false;
+  double operations = 0;  // of a product: twice the multiply-adds that it does
 };
 
 // The address of each operand's first element.

@@ -29,6 +29,7 @@ Product::Product(const Request& request, size_t own_params, int64_t segments, in
   cols_ = output.dim(2);
   expect(b.rank >= 3 && b.is_dense(b.rank - 3) && b.dim(-1) == kPanelCols &&
          b.dim(-2) == checked_mul(segments, depth) && b.dim(-3) == ceil_div(cols_, kPanelCols));
+  operations_ = 2 * static_cast<double>(output.count()) * static_cast<double>(b.dim(-2));
   choose_blocks(output.dim(0), request.threads);
   table_at_ = scratch.add<const float*>(checked_mul(std::min(rows_, kMaxBlockRows), segments));
   zeros_at_ = scratch.add<float>(depth);

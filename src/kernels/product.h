@@ -25,7 +25,7 @@ class Product {
   Product() = default;
   Product(const Request& request, size_t own_params, int64_t segments, int64_t depth);
 
-  Work work() const { return {split_.tasks(), scratch_bytes_, true}; }
+  Work work() const { return {split_.tasks(), scratch_bytes_, true, operations_}; }
   const Epilogue& epilogue() const { return epilogue_; }
 
   // `locate(batch, first_row, rows, table, zeros)` fills table[segment * rows + row] with the start
@@ -93,6 +93,7 @@ class Product {
   int64_t table_at_ = 0;
   int64_t zeros_at_ = 0;
   int64_t scratch_bytes_ = 0;
+  double operations_ = 0;
   Split split_;
   Epilogue epilogue_;
 };

@@ -44,7 +44,12 @@ class Winograd {
   }
 
   Work work() const {
-    return {is_direct_ ? direct_.work().tasks : split_.tasks(), scratch_.bytes(), true};
+    if (is_direct_) {
+      return {direct_.work().tasks, scratch_.bytes(), true, direct_.work().operations};
+    }
+    return {split_.tasks(), scratch_.bytes(), true,
+            2 * static_cast<double>(tiles_.pixels()) *
+                static_cast<double>(positions_ * channels_ * outputs_)};
   }
 
   void run(Data data, int64_t task, std::byte* scratch) const {

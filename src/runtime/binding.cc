@@ -62,6 +62,7 @@ Executor::Executor(const Program& program, Setting setting)
                      state_[first_plan + index],
                      addresses_ + step.operands.begin,
                      {},
+                     0,
                      step.planning != Planning::kAtBind,
                      false};
     is_straight_ = is_straight_ && !steps_[index].is_late &&
@@ -258,6 +259,8 @@ void Executor::plan(int64_t index) {
            setting_.isa, threads_, setting_.catalog->map_routines},
           state.plan);
     }
+    state.effort = static_cast<int32_t>(std::min(
+        1e9, 50 + 0.2 * static_cast<double>(views[0].count()) + 0.005 * state.work.operations));
     state.is_planned = step.planning != Planning::kAtEachRun;
   } catch (const kernels::Failure& failure) {
     fail_step(index, failure);

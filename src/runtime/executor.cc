@@ -15,7 +15,7 @@ void Executor::run() {
   }
   has_moved_ = false;
   host::FloatMode mode;
-  if (!is_straight_) {
+  if (!is_straight_ || watcher_ != nullptr) {
     execute(program_.run_code, mode);
     return;
   }
@@ -54,11 +54,22 @@ void Executor::execute(std::span<const Instruction> code, host::FloatMode& mode)
         break;
       case Opcode::kJumpIfZero:
         if (r[b] == 0) next = a;
+        spend(10);
         break;
       case Opcode::kReserve: reserve_slot(instruction); break;
-      case Opcode::kRun: run_step(a, mode); break;
+      case Opcode::kRun:
+        if (watcher_ != nullptr) watcher_->starting();
+        run_step(a, mode);
+        if (watcher_ != nullptr) watcher_->finished(a);
+        break;
     }
   }
+}
+
+void Executor::poll() {
+  constexpr int64_t kPatience = 1'000'000;
+  patience_ = kPatience;
+  if (should_stop_ && should_stop_()) fail(ErrorKind::kCancelled, "the call was cancelled");
 }
 
 void Executor::fail_check(const Instruction& check) const {
@@ -105,6 +116,7 @@ void Executor::dispatch(const StepState& step, std::byte* scratch, int64_t scrat
 inline void Executor::run_step(int64_t index, host::FloatMode& mode) {
   const StepState& state = steps_[index];
   const bool is_late = state.is_late;
+  spend(state.effort);
   std::byte* const scratch =
       or_placeholder(is_late ? prepare_late_step(index) : scratch_.memory.get(), 0);
   mode.set(state.work.flush_subnormals);

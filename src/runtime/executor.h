@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include <functional>
 #include "corten/dispatcher.h"
 #include "device/memory.h"
 #include "host/float_mode.h"
@@ -20,6 +21,14 @@ class Executor {
     MemorySource memory{};
   };
 
+  // Is told of each step that runs.
+  class Watcher {
+   public:
+    virtual ~Watcher() = default;
+    virtual void starting() = 0;
+    virtual void finished(int64_t step) = 0;
+  };
+
   // The program and what `setting` points to outlive the executor.
   Executor(const Program& program, Setting setting);
 
@@ -29,6 +38,20 @@ class Executor {
   void bind();
   void set_output(size_t output, void* data);
   void run();
+
+  // Null ends the watching.
+  void watch(Watcher* watcher) { watcher_ = watcher; }
+  // For a watcher, of the step that has just finished. Operands are numbered as in the program.
+  const kernels::Work& work_of(int64_t step) const { return steps_[step].work; }
+  kernels::View view_of(int64_t operand);
+  std::byte* address_of(int64_t operand) const { return addresses_[operand]; }
+  // The offset and size of a buffer that lies in the arena.
+  Range extent_of(int64_t buffer) const {
+    return {buffers_[buffer].arena_offset, buffers_[buffer].bytes};
+  }
+
+  // As Context::set_interrupt.
+  void set_interrupt(std::function<bool()> should_stop) { should_stop_ = std::move(should_stop); }
 
   // From now on, an input that grows and its output are the same memory, with this much room along
   // the axis. It does nothing for 0.
@@ -72,6 +95,7 @@ class Executor {
     void* plan;
     kernels::Data data;
     kernels::Work work;
+    int32_t effort;  // roughly, in nanoseconds
     bool is_late;
     bool is_planned;
   };
@@ -89,7 +113,6 @@ class Executor {
   void execute(std::span<const Instruction> code, host::FloatMode& mode);
   [[noreturn]] void fail_check(const Instruction& check) const;
   void reserve_slot(const Instruction& instruction);
-  kernels::View view_of(int64_t operand);
   void plan(int64_t step);
   void move_buffer(int64_t buffer, const void* base);
   void find_addresses(int64_t step);
@@ -101,6 +124,11 @@ class Executor {
   }
   void dispatch(const StepState& step, std::byte* scratch, int64_t scratch_stride) const;
   [[gnu::always_inline]] inline void run_step(int64_t step, host::FloatMode& mode);
+  // Counts work, and asks `should_stop_` whenever enough has been done.
+  void spend(int64_t effort) {
+    if ((patience_ -= effort) < 0) poll();
+  }
+  void poll();
   [[noreturn]] void fail_step(int64_t step, const kernels::Failure& failure) const;
 
   const Program& program_;
@@ -116,6 +144,9 @@ class Executor {
   std::byte** addresses_;  // of the operands
 
   std::vector<Extents> input_shapes_;
+  Watcher* watcher_ = nullptr;
+  std::function<bool()> should_stop_;
+  int64_t patience_ = 0;
   int64_t entropy_ = 0;       // for random numbers without a seed
   bool is_straight_ = false;  // the run code is each step in turn, all planned at binding
   bool bound_ = false;

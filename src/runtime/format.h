@@ -83,8 +83,9 @@ struct Step {
   Range operands;
   Range params;  // in `lists`
   Planning planning;
-  Range label;   // what it does
-  Range origin;  // the model's node that it ends with
+  Range label;     // what it does
+  Range origin;    // the model's node that it came from
+  Range absorbed;  // the others that it stands for, with a zero byte between them
 };
 
 struct Axis {

@@ -113,7 +113,8 @@ class Verifier {
     return program_.buffers[program_.operands[step.operands.begin].buffer].kind() !=
                Kind::kConstant &&
            lists_entries_of(step.params, program_.registers, kernels::kMaxParams) &&
-           within(step.label, program_.text) && within(step.origin, program_.text);
+           within(step.label, program_.text) && within(step.origin, program_.text) &&
+           within(step.absorbed, program_.text);
   }
 
   bool is_sound(const Port& port) const {
