@@ -24,7 +24,7 @@ test: dev
 bench: dev $(VENV)/bench.stamp
 	$(BUILD)/bin/corten_bench
 	$(WITH_CORTEN) $(PYTHON) bench/startup.py
-	$(WITH_CORTEN) $(PYTHON) bench/compare.py corten_bench $(BENCH_FLAGS)
+	$(WITH_CORTEN) $(PYTHON) bench/compare.py $(BENCH_FLAGS)
 
 lint: dev
 	tools/need clang-format-$(CLANG) clang-tidy-$(CLANG)

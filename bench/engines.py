@@ -4,6 +4,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +16,19 @@ from models import Feeds
 Run = Callable[[Feeds], list[NDArray[Any]]]
 
 
-def _session(module: Any, path: Path, threads: int) -> Run:
+def _session(module: Any, path: Path, threads: int, **keywords: str) -> Run:
     options = module.SessionOptions()
     options.intra_op_num_threads = threads
-    session = module.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-    return lambda feeds: session.run(None, feeds)
+    options.log_severity_level = 3
+    session = module.InferenceSession(str(path), options, ["CPUExecutionProvider"], **keywords)
+    return partial(session.run, None)
 
 
-def open_corten(path: Path, threads: int) -> Run:
+def open_corten(path: Path, threads: int, precision: str = "f32") -> Run:
     """Load a model in Corten."""
     import corten
 
-    return _session(corten, path, threads)
+    return _session(corten, path, threads, precision=precision)
 
 
 def open_onnxruntime(path: Path, threads: int) -> Run:
@@ -36,20 +38,24 @@ def open_onnxruntime(path: Path, threads: int) -> Run:
     return _session(onnxruntime, path, threads)
 
 
-def open_openvino(path: Path, threads: int) -> Run:
+def import_openvino() -> Any:
+    """Import OpenVINO, which reports usage unless its telemetry module is missing."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    return openvino
+
+
+def open_openvino(path: Path, threads: int, precision: str = "f32") -> Run:
     """Load a model in OpenVINO, which would otherwise drop to bf16 on some CPUs.
 
     Its inputs are given their shapes at the first call, as its manual advises for speed.
     """
-    # Importing OpenVINO reports usage unless this module is missing.
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    import openvino
-
-    core = openvino.Core()
+    core = import_openvino().Core()
     model = core.read_model(path)
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
         "INFERENCE_NUM_THREADS": threads,
     }
     requests: list[Any] = []
@@ -63,13 +69,11 @@ def open_openvino(path: Path, threads: int) -> Run:
     return run
 
 
-ENGINES = {"Corten": open_corten, "ONNX Runtime": open_onnxruntime, "OpenVINO": open_openvino}
-
-
 def relative_error(got: list[NDArray[Any]], expected: list[NDArray[Any]]) -> float:
     """Return the largest difference, relative to the largest expected value of its output."""
     pairs = zip(got, expected, strict=True)
-    return float(np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in pairs]))
+    errors = [np.abs(a - b).max() / max(np.abs(b).max(), 1e-30) for a, b in pairs if b.size > 0]
+    return float(np.max(errors))
 
 
 def time_in_turn(runs: Mapping[str, Run], feeds: Feeds, rounds: int) -> dict[str, float]:

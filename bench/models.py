@@ -1,6 +1,7 @@
 """Gets or builds the models that the benchmarks and the real-model tests use."""
 
 import os
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,16 @@ from safetensors.numpy import load_file
 FOLDER = Path(os.environ.get("CORTEN_MODELS", Path(__file__).parents[1] / "build" / "models"))
 
 Feeds = dict[str, NDArray[Any]]
+
+
+def made(name: str, write: Callable[[Path], object]) -> Path:
+    """Return the model of this name, after having it written unless that was done before."""
+    path = FOLDER / f"{name}.onnx"
+    if not path.exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        write(path.with_suffix(".partial"))
+        path.with_suffix(".partial").replace(path)
+    return path
 
 
 class _Writer:

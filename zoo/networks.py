@@ -49,7 +49,7 @@ def _layer(inputs: int, outputs: int, activation: Any, size: int = 3, **options:
 
 
 class UNet(nn.Module):
-    """Three levels, with a dilated bottom. It goes up by a transposed convolution, then bilinearly."""
+    """Three levels, with a dilated bottom. It rises by transposed convolution, then bilinearly."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -12,6 +12,7 @@
 #include <functional>
 #include "corten/buffers.h"
 #include "corten/device.h"
+#include "corten/precision.h"
 #include "corten/sequence.h"
 #include "corten/tensor.h"
 
@@ -24,7 +25,15 @@ struct ModelOptions {
   std::map<std::string, Extents> max_shapes{};  // limits them
   std::map<std::string, double> scalars{};      // turns one-element inputs into constants
 
-  bool optimize = true;  // false runs each operator as it is written
+  bool optimize = true;  // false runs each operator as it is written, and ignores the two below
+  Precision precision = Precision::kFloat32;
+  std::map<std::string, Precision, std::less<>>
+      layer_precisions{};  // exceptions, by StepInfo::origin
+  // The most bytes that the weights may take, and the most that each context may; 0 is no limit.
+  int64_t memory_limit = 0;
+
+  // Whether any layer is to have this precision.
+  bool asks_for(Precision wanted) const;
 };
 
 // An input or output.
@@ -101,6 +110,8 @@ class Model {
   // The program's buffer table at the same shapes. Outputs are numbered after the inputs.
   std::vector<BufferInfo> buffers() const;
 
+  // Those that it was loaded with, joined with those of a compiled file.
+  const ModelOptions& options() const;
   // Whether the program came ready from a compiled file.
   bool was_precompiled() const;
 

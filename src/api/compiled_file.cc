@@ -38,7 +38,9 @@ enum Field : uint8_t {
   kShape,
   kMaxShape,
   kScalar,
-  kUnoptimized
+  kUnoptimized,
+  kPrecision,
+  kLayerPrecision
 };
 enum EntryField : uint8_t { kName = 1, kValues };
 
@@ -51,13 +53,21 @@ uint64_t checksum(std::span<const Bytes> pieces) {
 
 uint64_t checksum(Bytes bytes) { return checksum(std::span(&bytes, 1)); }
 
-// A program's words are in the order of the machine that prepared it.
-std::string own_build() {
-  return cat(runtime::build_id(), kBigEndian ? " big-endian" : " little-endian");
+// A program's words are in the order of the machine that prepared it, and it has bfloat16 only if
+// that machine gained from it.
+std::string own_build(const ModelOptions& options) {
+  return cat(runtime::build_id(), kBigEndian ? " big-endian" : " little-endian",
+             options.asks_for(Precision::kBFloat16) && has_fast_bfloat16() ? " bf16" : "");
 }
 
 [[noreturn]] void refuse(std::string_view part) {
   fail(ErrorKind::kInvalidModel, "the compiled file is damaged: ", part);
+}
+
+// One from a later release is taken as float32.
+Precision precision_from(uint64_t code) {
+  return code <= static_cast<uint64_t>(Precision::kInt8) ? static_cast<Precision>(code)
+                                                         : Precision::kFloat32;
 }
 
 // Each field of the index has a name and a list of words.
@@ -214,13 +224,15 @@ void CompiledFile::read_index(Bytes index) {
       case kMaxShape: options_.max_shapes[name] = sizes; break;
       case kScalar: options_.scalars[name] = std::bit_cast<double>(value(0)); break;
       case kUnoptimized: options_.optimize = false; break;
+      case kPrecision: options_.precision = precision_from(value(0)); break;
+      case kLayerPrecision: options_.layer_precisions[name] = precision_from(value(0)); break;
       default: break;  // from a later release, and safe to ignore
     }
   }
 }
 
 std::optional<Bytes> CompiledFile::program() const {
-  if (build_ != own_build()) return std::nullopt;
+  if (build_ != own_build(options_)) return std::nullopt;
   if (checksum(program_.first(table_bytes_)) != table_checksum_) {
     refuse("its program's tables fail their checksum");
   }
@@ -244,12 +256,21 @@ Source CompiledFile::source(const ModelOptions& options) const {
     bytes.reserve(size);
     for (const Bytes part : extents) bytes.insert(bytes.end(), part.begin(), part.end());
   }
+  return {std::move(files), options_with(options)};
+}
+
+ModelOptions CompiledFile::options_with(const ModelOptions& options) const {
   ModelOptions merged = options;
   merged.shapes.insert(options_.shapes.begin(), options_.shapes.end());
   merged.max_shapes.insert(options_.max_shapes.begin(), options_.max_shapes.end());
   merged.scalars.insert(options_.scalars.begin(), options_.scalars.end());
   merged.optimize = options.optimize && options_.optimize;
-  return {std::move(files), std::move(merged)};
+  if (options.precision == Precision::kFloat32) {
+    merged.precision = options_.precision;
+    merged.layer_precisions.insert(options_.layer_precisions.begin(),
+                                   options_.layer_precisions.end());
+  }
+  return merged;
 }
 
 void write_compiled_file(const std::filesystem::path& path, const Source& source,
@@ -258,7 +279,7 @@ void write_compiled_file(const std::filesystem::path& path, const Source& source
   const ModelOptions& options = source.options();
   BodyWriter body(image);
   IndexWriter index;
-  index.add(kBuild, own_build(), {});
+  index.add(kBuild, own_build(options), {});
   index.add(kProgram, "", {kHeaderBytes, image.size, tables.size(), checksum(tables)});
   for (const auto& [name, bytes] : source.files()) {
     index.add(kSourceFile, name, body.add_source(bytes));
@@ -269,6 +290,12 @@ void write_compiled_file(const std::filesystem::path& path, const Source& source
     index.add(kScalar, name, {std::bit_cast<uint64_t>(value)});
   }
   if (!options.optimize) index.add(kUnoptimized, "", {});
+  if (options.precision != Precision::kFloat32) {
+    index.add(kPrecision, "", {static_cast<uint64_t>(options.precision)});
+  }
+  for (const auto& [name, precision] : options.layer_precisions) {
+    index.add(kLayerPrecision, name, {static_cast<uint64_t>(precision)});
+  }
   index.add(kBodyChecksum, "", {checksum(body.pieces)});
 
   std::array<uint64_t, kHeaderWords> header{load<uint64_t>(kMagic.data())};

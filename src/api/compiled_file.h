@@ -21,6 +21,7 @@ class CompiledFile {
   void verify() const;
 
   // With `options` added to those that it was compiled with.
+  ModelOptions options_with(const ModelOptions& options) const;
   Source source(const ModelOptions& options) const;
 
  private:

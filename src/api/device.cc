@@ -59,6 +59,12 @@ kernels::Isa isa_of(const DeviceOptions& device) {
              : kernels::isa_of(device.capability.value_or(Capability::kDefault));
 }
 
+host::DotProducts dots_of(const DeviceOptions& device) {
+  return device.level == KernelLevel::kNative && device.dot_products
+             ? host::dot_products(device.capability.value_or(Capability::kDefault))
+             : host::DotProducts();
+}
+
 bool may_overlap(const Tensor& a, const Tensor& b) {
   if (a.size() <= 0 || b.size() <= 0) return false;
   const auto [a_first, a_end] = span_of(a);

@@ -30,6 +30,7 @@ struct Device::State {
 };
 
 kernels::Isa isa_of(const DeviceOptions& device);
+host::DotProducts dots_of(const DeviceOptions& device);
 
 inline MemorySource memory_of(const DeviceOptions& device) {
   return {device.allocator, device.memory_policy.get()};

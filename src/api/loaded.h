@@ -11,7 +11,8 @@ namespace corten {
 
 struct Model::Loaded {
   // `storage` keeps `image` alive.
-  Loaded(std::shared_ptr<const void> storage, Bytes image, bool precompiled = false);
+  Loaded(std::shared_ptr<const void> storage, Bytes image, ModelOptions options = {},
+         bool precompiled = false);
 
   // To be called before the program is read, and after a result was computed from it.
   void expect_unchanged() const {
@@ -21,6 +22,7 @@ struct Model::Loaded {
   std::shared_ptr<const void> storage;
   std::optional<MappedProgram> mapped;
   runtime::Program program;
+  ModelOptions options;
   bool precompiled;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;

@@ -26,16 +26,24 @@ std::vector<TensorInfo> describe_ports(const runtime::Program& program,
 
 std::optional<Bytes> prepared_program(Bytes file, const ModelOptions& options) {
   const bool as_compiled = options.shapes.empty() && options.max_shapes.empty() &&
-                           options.scalars.empty() && options.optimize;
+                           options.scalars.empty() && options.optimize &&
+                           options.precision == Precision::kFloat32 &&
+                           options.layer_precisions.empty();
   return as_compiled && is_compiled_file(file) ? CompiledFile(file).program() : std::nullopt;
 }
 
 Loaded compiled_from(Source source) {
   const compiler::Image image = source.compile();
-  return std::make_shared<Model::Loaded>(image.memory, image.bytes());
+  return std::make_shared<Model::Loaded>(image.memory, image.bytes(), source.options());
 }
 
 }  // namespace
+
+bool ModelOptions::asks_for(Precision wanted) const {
+  return precision == wanted || std::ranges::any_of(layer_precisions, [&](const auto& layer) {
+           return layer.second == wanted;
+         });
+}
 
 std::string to_string(const TensorInfo& info) {
   std::vector<std::string> sizes;
@@ -45,9 +53,11 @@ std::string to_string(const TensorInfo& info) {
   return cat(info.dtype, "[", join(sizes), "]");
 }
 
-Model::Loaded::Loaded(std::shared_ptr<const void> image_storage, Bytes image, bool was_precompiled)
+Model::Loaded::Loaded(std::shared_ptr<const void> image_storage, Bytes image,
+                      ModelOptions own_options, bool was_precompiled)
     : storage(std::move(image_storage)),
       program(image),
+      options(std::move(own_options)),
       precompiled(was_precompiled),
       inputs(describe_ports(program, program.inputs)),
       outputs(describe_ports(program, program.outputs)) {}
@@ -56,7 +66,8 @@ Model Model::load(const std::filesystem::path& path, const ModelOptions& options
   const auto file = std::make_shared<const MappedFile>(path, true);
   const ErrorScope context([&] { return cat("'", path.string(), "'"); });
   if (const auto program = prepared_program(file->bytes(), options)) {
-    const auto loaded = std::make_shared<Loaded>(file, *program, true);
+    const auto loaded = std::make_shared<Loaded>(
+        file, *program, CompiledFile(file->bytes()).options_with(options), true);
     loaded->mapped.emplace(file, path.string());
     return Model(loaded);
   }
@@ -67,7 +78,8 @@ Model Model::from_bytes(std::span<const std::byte> bytes, const ModelOptions& op
   if (const auto program = prepared_program(bytes, options)) {
     const Memory copy = allocate(default_allocator(), program->size());
     std::ranges::copy(*program, copy.get());
-    return Model(std::make_shared<Loaded>(copy, Bytes(copy.get(), program->size()), true));
+    return Model(std::make_shared<Loaded>(copy, Bytes(copy.get(), program->size()),
+                                          CompiledFile(bytes).options_with(options), true));
   }
   return Model(compiled_from(source_of(bytes, options, {}, nullptr)));
 }
@@ -78,6 +90,7 @@ size_t Model::input_index(std::string_view name) const { return index_in(inputs(
 size_t Model::output_index(std::string_view name) const {
   return index_in(outputs(), name, "output");
 }
+const ModelOptions& Model::options() const { return loaded_->options; }
 bool Model::was_precompiled() const { return loaded_->precompiled; }
 
 std::vector<Tensor> Model::arrange(const std::map<std::string, Tensor>& named) const {

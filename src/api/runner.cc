@@ -16,8 +16,8 @@ Runner::Runner(std::shared_ptr<const Model::Loaded> model, const DeviceOptions& 
     : model_(std::move(model)),
       device_(device),
       memory_(memory_of(device)),
-      executor_(model_->program,
-                {&kernels::full_catalog(), isa_of(device), device.dispatcher.get(), memory_}),
+      executor_(model_->program, {&kernels::full_catalog(), isa_of(device), device.dispatcher.get(),
+                                  memory_, dots_of(device)}),
       states_(*model_, device, executor_) {
   for (size_t index = 0; index < model_->inputs.size(); ++index) inputs_.push_back({index});
   for (size_t index = 0; index < model_->outputs.size(); ++index) outputs_.push_back({index});

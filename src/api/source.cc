@@ -62,7 +62,13 @@ compiler::Image Source::compile() {
       files_[""], [&](std::string_view location) { return read_external(location); },
       {options_.shapes, options_.max_shapes, options_.scalars}, graph);
   release();
-  return compiler::compile(graph, options_.optimize, release);
+  const auto precision_of = [&](std::string_view layer) {
+    const auto found = options_.layer_precisions.find(layer);
+    const Precision asked =
+        found != options_.layer_precisions.end() ? found->second : options_.precision;
+    return asked == Precision::kBFloat16 && !has_fast_bfloat16() ? Precision::kFloat32 : asked;
+  };
+  return compiler::compile(graph, {options_.optimize, precision_of, release});
 }
 
 Source source_of(Bytes file, const ModelOptions& options, const fs::path& path,

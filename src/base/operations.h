@@ -11,6 +11,9 @@ namespace corten {
 
 // X(enumerator, name, operands, smooth). A smooth operation may run with subnormals flushed to
 // zero: it does not magnify the difference, as a logarithm, a quotient or a comparison would.
+//
+// quantize(x, scale, zero) gives uint8, and dequantize(scale, zero, x) takes either 8-bit type; all
+// else about them is float32. recenter turns int8 into uint8 by adding 128, and back.
 #define CORTEN_MAP_OPS(X)              \
   X(kCast, cast, 1, false)             \
   X(kNeg, neg, 1, true)                \
@@ -35,7 +38,11 @@ namespace corten {
   X(kTanh, tanh, 1, true)              \
   X(kSigmoid, sigmoid, 1, true)        \
   X(kErf, erf, 1, true)                \
+  X(kSilu, silu, 1, true)              \
+  X(kTanhGelu, tanh_gelu, 1, true)     \
   X(kGelu, gelu, 1, true)              \
+  X(kHardSwish, hard_swish, 1, true)   \
+  X(kLeaky, leaky, 2, true)            \
   X(kAdd, add, 2, true)                \
   X(kSub, sub, 2, true)                \
   X(kMul, mul, 2, true)                \
@@ -52,7 +59,10 @@ namespace corten {
   X(kXor, bit_xor, 2, true)            \
   X(kShiftLeft, shift_left, 2, true)   \
   X(kShiftRight, shift_right, 2, true) \
-  X(kSelect, select, 3, true)
+  X(kSelect, select, 3, true)          \
+  X(kQuantize, quantize, 3, false)     \
+  X(kDequantize, dequantize, 3, false) \
+  X(kRecenter, recenter, 1, false)
 
 enum class MapOp : uint8_t {
 #define CORTEN_ENUMERATOR(enumerator, name, operands, smooth) enumerator,
@@ -80,9 +90,25 @@ constexpr bool is_comparison(MapOp op) {
 
 constexpr bool is_logical(MapOp op) { return op >= MapOp::kAnd && op <= MapOp::kXor; }
 
-// Whether `op` is defined for operands of `type`.
+constexpr bool is_byte(DType type) { return type == DType::kUInt8 || type == DType::kInt8; }
+
+// The types that go with a last operand of `type`. A cast may have any result.
+constexpr DType operand_type(MapOp op, int operand, DType type) {
+  if (op == MapOp::kDequantize && operand < 2) return DType::kFloat32;
+  return op == MapOp::kSelect && operand == 0 ? DType::kBool : type;
+}
+constexpr DType result_type(MapOp op, DType type) {
+  if (op == MapOp::kDequantize) return DType::kFloat32;
+  if (op == MapOp::kRecenter && type == DType::kUInt8) return DType::kInt8;
+  if (op == MapOp::kRecenter || op == MapOp::kQuantize) return DType::kUInt8;
+  return is_comparison(op) ? DType::kBool : type;
+}
+
+// Whether `op` is defined for a last operand of `type`.
 constexpr bool takes(MapOp op, DType type) {
   if (op == MapOp::kCast || op == MapOp::kSelect || op == MapOp::kEqual) return true;
+  if (op == MapOp::kQuantize || op == MapOp::kLeaky) return type == DType::kFloat32;
+  if (op == MapOp::kDequantize || op == MapOp::kRecenter) return is_byte(type);
   if (type == DType::kBool) return is_logical(op);
   if (is_float(type)) return !is_logical(op) && op != MapOp::kShiftLeft && op != MapOp::kShiftRight;
   return op == MapOp::kNeg || op == MapOp::kAbs || traits_of(op).operands == 2;
@@ -113,6 +139,10 @@ struct MapInstruction {
 // Long enough for any activation function; short enough that a block's values stay in L1.
 inline constexpr int kMaxMapInputs = 10;
 inline constexpr int kMaxMapInstructions = 24;
+
+// tanh_gelu(x) is x sigmoid(x (kTanhGeluLinear + kTanhGeluCubic x^2)).
+inline constexpr double kTanhGeluLinear = 1.5957691216057308;  // 2 sqrt(2 / pi)
+inline constexpr double kTanhGeluCubic = 0.044715 * kTanhGeluLinear;
 
 enum class ReduceOp : uint8_t { kSum, kMean, kProduct, kMin, kMax, kArgMin, kArgMax };
 

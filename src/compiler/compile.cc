@@ -1,17 +1,19 @@
 #include "compiler/compile.h"
 
-#include "compiler/passes.h"
-
 namespace corten::compiler {
 
-Image compile(Graph& graph, bool optimize, const ReleaseSources& release) {
+Image compile(Graph& graph, const Settings& settings) {
   remove_dead_nodes(graph);
-  if (optimize) {
-    for (const auto pass : {fold_constants, simplify, recognize_layers, fuse_elementwise}) {
-      pass(graph);
-    }
+  if (settings.optimize) {
+    fold_constants(graph, false);
+    for (const auto pass : {simplify, find_integer_arithmetic, recognize_layers}) pass(graph);
+    if (settings.precision_of) lower_precision(graph, settings.precision_of);
+    finish_in_registers(graph);
+    fold_constants(graph, true);
+    fuse_elementwise(graph);
   }
-  return emit_program(make_schedule(graph.main, optimize), graph.inputs, graph.outputs, release);
+  return emit_program(make_schedule(graph.main, settings.optimize), graph.inputs, graph.outputs,
+                      settings.release);
 }
 
 }  // namespace corten::compiler

@@ -2,10 +2,16 @@
 #pragma once
 
 #include "compiler/emit.h"
+#include "compiler/passes.h"
 
 namespace corten::compiler {
 
-// Without `optimize`, each primitive runs as it was written.
-Image compile(Graph& graph, bool optimize = true, const ReleaseSources& release = {});
+struct Settings {
+  bool optimize = true;  // else each primitive runs as it was written
+  PrecisionOf precision_of{};
+  ReleaseSources release{};
+};
+
+Image compile(Graph& graph, const Settings& settings = {});
 
 }  // namespace corten::compiler

@@ -36,10 +36,12 @@ bool has_symbolic_attributes(const Node& node) {
 class Folder {
  public:
   // Finds the nodes that depend on constants alone, and which of their results others need.
-  explicit Folder(Graph& graph) : graph_(graph) {
+  Folder(Graph& graph, bool may_dequantize) : graph_(graph) {
     const int64_t top = graph.main.nodes.empty() ? 0 : graph.main.nodes[0]->region;
     for_each_node(graph.main, [&](Node& node) {
-      if (is_foldable(node, node.region == top)) {
+      const auto* map = node.as<op::Map>();
+      const bool waits = !may_dequantize && map != nullptr && map->code[0].op == MapOp::kDequantize;
+      if (!waits && is_foldable(node, node.region == top)) {
         plan_.nodes.push_back(&node);
       } else {
         std::ranges::for_each(node.inputs, [&](Value* input) { want(input); });
@@ -113,6 +115,14 @@ class Folder {
 
 }  // namespace
 
-void fold_constants(Graph& graph) { Folder(graph).fold(); }
+void fold_constants(Graph& graph, bool may_dequantize) { Folder(graph, may_dequantize).fold(); }
+
+bool is_weight(const Value* value) {
+  if (!graph::constants_of(value->shape)) return false;
+  while (value->producer != nullptr && value->producer->is_view()) {
+    value = value->producer->inputs[0];
+  }
+  return value->data.has_value();
+}
 
 }  // namespace corten::compiler

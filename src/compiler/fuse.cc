@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "compiler/passes.h"
+#include "graph/product.h"
 
 namespace corten::compiler {
 namespace {
@@ -55,91 +56,6 @@ bool is_spread_over(const Value* part, const Value* whole) {
   return false;
 }
 
-// Whether `x` has one element for each index along an axis of `whole`, and no more.
-bool is_vector_along(Val x, const Value* whole, int axis) {
-  const int from_end = axis - whole->rank();
-  return x->rank() >= -from_end && x->dim(from_end) == whole->shape[axis] &&
-         x->count() == whole->shape[axis];
-}
-
-const op::Epilogue* epilogue_of(const Node* node) {
-  if (node == nullptr || node->outputs[0]->type != DType::kFloat32) return nullptr;
-  if (const auto* matmul = node->as<op::MatMul>()) return &matmul->epilogue;
-  if (const auto* conv = node->as<op::Conv>()) return &conv->epilogue;
-  return nullptr;
-}
-
-int column_axis(const Node& node) {
-  return node.as<op::Conv>() != nullptr ? 1 : node.outputs[0]->rank() - 1;
-}
-
-// The node that makes `value`, if `user` is all that it serves and has its shape.
-const Node* absorber(const Value* value, const Node& user) {
-  const Node* node = value->producer;
-  return node != nullptr && !node->has_effect() && value->uses == 1 &&
-                 node->region == user.region && value->shape == user.outputs[0]->shape
-             ? node
-             : nullptr;
-}
-
-Val extend(const Node& node, graph::Primitive op, const Vals& extra_inputs) {
-  const Value* output = node.outputs[0];
-  Vals inputs(node.inputs.begin(), node.inputs.end());
-  inputs.insert(inputs.end(), extra_inputs.begin(), extra_inputs.end());
-  output->graph->continue_from(node);
-  return emit(*output->graph, std::move(op), inputs, output->type, output->shape);
-}
-
-Val extend_product(const Node& node, op::Epilogue epilogue, const Vals& extra_inputs) {
-  graph::Primitive op = node.op;
-  auto* conv = std::get_if<op::Conv>(&op);
-  (conv != nullptr ? conv->epilogue : std::get<op::MatMul>(op).epilogue) = std::move(epilogue);
-  return extend(node, std::move(op), extra_inputs);
-}
-
-// A bias, an addend and two bounds, in that order, are applied in registers.
-Val finish_product(const Node& product, MapOp op, Val other) {
-  op::Epilogue epilogue = *epilogue_of(&product);
-  const Value* output = product.outputs[0];
-  const bool unbounded_above = epilogue.high == INFINITY;
-  const bool unbounded = unbounded_above && epilogue.low == -INFINITY;
-  if (op == MapOp::kAdd && unbounded && !epilogue.has_addend) {
-    const bool is_bias = !epilogue.has_bias && is_vector_along(other, output, column_axis(product));
-    if (!is_bias && other->shape != output->shape) return {};
-    (is_bias ? epilogue.has_bias : epilogue.has_addend) = true;
-    return extend_product(product, epilogue, {other});
-  }
-  const auto bound = static_cast<float>(scalar_of(other).value_or(NAN));
-  if (bound != 0 && !std::isnormal(bound)) return {};
-  if (!(op == MapOp::kMax && unbounded) && !(op == MapOp::kMin && unbounded_above)) return {};
-  (op == MapOp::kMax ? epilogue.low : epilogue.high) = bound;
-  return extend_product(product, epilogue, {});
-}
-
-Val finish_norm(const Node& node, MapOp op, Val other) {
-  op::Norm norm = *node.as<op::Norm>();
-  if (norm.has_bias || !is_vector_along(other, node.outputs[0], column_axis(node))) return {};
-  if (op != MapOp::kAdd && (op != MapOp::kMul || norm.has_scale)) return {};
-  (op == MapOp::kAdd ? norm.has_bias : norm.has_scale) = true;
-  return extend(node, norm, {other});
-}
-
-Val absorb_single_operation(const Node& node) {
-  const auto* map = node.as<op::Map>();
-  if (map == nullptr || node.inputs.size() != 2) return {};
-  for (const size_t side : {0, 1}) {
-    const Node* before = absorber(node.inputs[side], node);
-    const Val other = node.inputs[1 - side];
-    Val fused;
-    if (epilogue_of(before) != nullptr) fused = finish_product(*before, map->code[0].op, other);
-    if (before != nullptr && before->as<op::Norm>() != nullptr) {
-      fused = finish_norm(*before, map->code[0].op, other);
-    }
-    if (fused) return fused;
-  }
-  return {};
-}
-
 Val merge_maps(const Node& node) {
   if (node.as<op::Map>() == nullptr) return {};
   const Value* output = node.outputs[0];
@@ -169,28 +85,39 @@ Val merge_maps(const Node& node) {
              : Val();
 }
 
+// What narrows a result may also follow a product on narrow operands.
+bool can_follow(const graph::Product& product, const Node& node) {
+  std::vector<MapInstruction> code = node.as<op::Map>()->code;
+  if (product.operands[0]->type != DType::kFloat32) {
+    std::erase_if(code, [](const MapInstruction& instruction) {
+      return instruction.op == MapOp::kQuantize || instruction.op == MapOp::kDequantize ||
+             instruction.result == DType::kBFloat16;
+    });
+  }
+  return product.type == DType::kFloat32 && tolerates_flushing(code, node.inputs);
+}
+
 Val absorb_map(const Node& node) {
   const auto* map = node.as<op::Map>();
+  if (map == nullptr) return {};
   const Value* output = node.outputs[0];
-  if (map == nullptr || output->type != DType::kFloat32 ||
-      !tolerates_flushing(map->code, node.inputs)) {
-    return {};
-  }
   for (Value* value : node.inputs) {
-    const Node* product = absorber(value, node);
-    if (epilogue_of(product) == nullptr || !epilogue_of(product)->code.empty()) continue;
+    std::optional<graph::Product> product = graph::Product::of(absorber(value, node));
+    if (!product || !product->epilogue().code.empty() || !can_follow(*product, node)) continue;
     // Each other input must be a matrix, as the product's output is, without being copied.
     const auto suits = [&](Value* input) {
-      return input->type == DType::kFloat32 &&
-             (input->count() == 1 || input->shape == output->shape ||
-              is_vector_along(input, output, column_axis(*product)));
+      return input->shape == output->shape ||
+             varies_only_along(input, output->shape, product->column_axis());
     };
     if (!std::ranges::all_of(node.inputs, suits)) continue;
+
     Vals inputs = {value};
     const std::vector<size_t> places = places_among(form_of(node).inputs, inputs);
-    op::Epilogue epilogue = *epilogue_of(product);
-    append_code(epilogue.code, inputs.size(), map->code, places);
-    return extend_product(*product, std::move(epilogue), {inputs.begin() + 1, inputs.end()});
+    append_code(product->epilogue().code, inputs.size(), map->code, places);
+    product->map_inputs.assign(inputs.begin() + 1, inputs.end());
+    product->type = output->type;
+    output->graph->continue_from(*value->producer);
+    return product->emit();
   }
   return {};
 }
@@ -215,7 +142,6 @@ bool tolerates_flushing(std::span<const MapInstruction> code, std::span<Value* c
 }
 
 void fuse_elementwise(Graph& graph) {
-  rewrite(graph, absorb_single_operation);
   rewrite(graph, merge_maps);
   rewrite(graph, absorb_map);
 }

@@ -7,7 +7,10 @@
 namespace corten::compiler {
 namespace {
 
-// A map lists an input once, however often its instruction names it.
+Pattern leaf(Pattern::ValueTest test) { return Pattern({std::move(test), {}, {}}); }
+
+}  // namespace
+
 std::vector<Value*> operands_of(const Node& node) {
   const auto* map = node.as<op::Map>();
   if (map == nullptr) return node.inputs;
@@ -17,10 +20,6 @@ std::vector<Value*> operands_of(const Node& node) {
   }
   return operands;
 }
-
-Pattern leaf(Pattern::ValueTest test) { return Pattern({std::move(test), {}, {}}); }
-
-}  // namespace
 
 Pattern::Pattern(double value)
     : Pattern(leaf([value](Val x) {

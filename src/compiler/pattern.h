@@ -48,6 +48,9 @@ inline Pattern operator-(const Pattern& a, const Pattern& b) { return map_of(Map
 inline Pattern operator*(const Pattern& a, const Pattern& b) { return map_of(MapOp::kMul, {a, b}); }
 inline Pattern operator/(const Pattern& a, const Pattern& b) { return map_of(MapOp::kDiv, {a, b}); }
 
+// A map lists an input once, however often its instruction names it; this gives each operand.
+std::vector<Value*> operands_of(const Node& node);
+
 class Match {
  public:
   // Tries each formula on the node's output. A match counts only if nothing outside it uses one of

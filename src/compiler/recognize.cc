@@ -37,6 +37,29 @@ Rule gelu_rule() {
   };
 }
 
+Rule activation_rule() {
+  const Pattern x = any();
+  const Pattern ramp = map_of(MapOp::kMin, {map_of(MapOp::kMax, {x * (1.0 / 6) + 0.5, 0.0}), 1});
+  const Pattern shifted_ramp = map_of(MapOp::kMin, {map_of(MapOp::kMax, {x + 3, 0.0}), 6});
+  const Pattern step =
+      map_of(MapOp::kTanh, {(x + x * x * x * 0.044715) * (kTanhGeluLinear / 2)}) + 1;
+  const std::vector<std::pair<MapOp, Pattern>> formulas = {
+      {MapOp::kSilu, x * map_of(MapOp::kSigmoid, {x})},
+      {MapOp::kHardSwish, x * ramp},
+      {MapOp::kHardSwish, x * shifted_ramp / 6},
+      {MapOp::kTanhGelu, x * 0.5 * step},
+      {MapOp::kTanhGelu, x * (step * 0.5)}};
+  return [x, formulas](const Node& node) {
+    Match match;
+    for (const auto& [op, formula] : formulas) {
+      if (match.find(node, {formula}) && is_float32_like(match[x], node)) {
+        return graph::map(op, {match[x]});
+      }
+    }
+    return Val();
+  };
+}
+
 Rule norm_rule() {
   const Pattern x = any();
   const Pattern epsilon = any_scalar();
@@ -105,8 +128,50 @@ class AttentionRule {
                    unscaled(product->inputs[1], root, scale), v};
     if (mask) inputs.push_back(mask);
     const Value* result = root.outputs[0];
+    const Shape shape = in_groups(inputs, result->shape);
     return emit(*result->graph, op::Attention{static_cast<float>(scale), nan_to_zero}, inputs,
-                result->type, result->shape);
+                result->type, shape);
+  }
+
+  // The [batch, groups, heads of a group, keys, size] that `x` joins into its heads; else null.
+  static Val before_joining(Val x) {
+    const Node* node = x->producer;
+    if (node == nullptr || node->as<op::Reshape>() == nullptr || x->rank() != 4) return {};
+    const Val parts = node->inputs[0];
+    return parts->rank() == 5 && Shape{parts->dim(0), parts->dim(1) * parts->dim(2), parts->dim(3),
+                                       parts->dim(4)} == x->shape
+               ? parts
+               : Val();
+  }
+
+  // Where heads share their keys and values, splits the axis of heads, so that those need not be
+  // repeated. Returns the result's shape.
+  static Shape in_groups(Vals& inputs, const Shape& shape) {
+    const auto* turn =
+        inputs[1]->producer != nullptr ? inputs[1]->producer->as<op::Transpose>() : nullptr;
+    if (turn == nullptr || turn->order != std::vector{0, 1, 3, 2} || shape.size() != 4) {
+      return shape;
+    }
+    const Val keys = before_joining(inputs[1]->producer->inputs[0]);
+    const Val values = before_joining(inputs[2]);
+    const auto has_heads = [&](Val x) {
+      return x->rank() == 4 && (x->dim(1) == shape[1] || x->dim(1) == 1);
+    };
+    if (!keys || !values || keys->dim(1) != values->dim(1) || keys->dim(2) != values->dim(2) ||
+        inputs[2]->dim(1) != shape[1] ||
+        !std::ranges::all_of(inputs, [&](Val x) { return x->rank() < 3 || has_heads(x); })) {
+      return shape;
+    }
+    const auto split = [&](Shape sizes) {
+      const bool is_shared = sizes[1] == 1;
+      sizes[1] = is_shared ? 1 : keys->dim(2);
+      sizes.insert(sizes.begin() + 1, is_shared ? 1 : keys->dim(1));
+      return sizes;
+    };
+    inputs[1] = move_axis(keys, -1, -2);
+    inputs[2] = values;
+    for (Val& x : inputs) x = x->rank() == 4 ? reshape(x, split(x->shape)) : x;
+    return split(shape);
   }
 
   Pattern a_ = any();
@@ -127,7 +192,8 @@ class AttentionRule {
 }  // namespace
 
 void recognize_layers(Graph& graph) {
-  const std::array<Rule, 4> rules = {gelu_rule(), norm_rule(), softmax_rule(), AttentionRule()};
+  const std::array<Rule, 5> rules = {gelu_rule(), activation_rule(), norm_rule(), softmax_rule(),
+                                     AttentionRule()};
   rewrite(graph, [&](const Node& node) {
     for (const Rule& rule : rules) {
       if (const Val found = rule(node)) return found;

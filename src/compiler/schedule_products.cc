@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "compiler/scheduler.h"
+#include "graph/product.h"
+#include "kernels/blocks.h"
 #include "kernels/winograd.h"
 
 namespace corten::compiler {
@@ -60,21 +62,58 @@ std::string describe(const Window& window) {
   return cat(join(taps, "x"), window.back().stride > 1 ? cat("/", window.back().stride) : "");
 }
 
-bool is_pointwise(const op::WindowAxis& axis) {
-  return axis.taps == 1 && axis.pad_before == 0 && axis.pad_after == 0;
+// The same memory as 32-bit words, of which the last axis is made.
+Place as_words(Place place) {
+  const int group = 4 / size_of(place.type);
+  if (group == 1) return place;
+  place.type = DType::kUInt32;
+  place.offset = floor_div(place.offset, group);
+  place.dims.back() = floor_div(place.dims.back(), group);
+  for (Dim& stride : place.strides) stride = floor_div(stride, group);
+  place.strides.back() = 1;
+  return place;
+}
+
+// Such as "int8 ".
+std::string_view arithmetic_of(DType type) {
+  return type == DType::kUInt8 ? "int8 " : type == DType::kBFloat16 ? "bf16 " : "";
 }
 
 }  // namespace
 
-// From [batch axes, depth axes, columns] to [batch axes, panels, depth, 16]. Packing is nothing but
-// two copies, so a constant is packed at compile time and anything else at run time.
-Place Scheduler::pack(const Place& matrix, int depth_axes) {
+// For a product whose A has elements of `type`.
+void Scheduler::choose_arithmetic(Call& call, DType type) {
+  call.label.insert(0, arithmetic_of(type));
+  if (type == DType::kFloat32 || call.kernel == KernelId::kDepthwise) return;
+  call.kernel = call.kernel == KernelId::kConv ? KernelId::kNarrowConv : KernelId::kNarrowMatMul;
+  call.params.insert(call.params.begin(), static_cast<int64_t>(type));
+}
+
+Place Scheduler::in_words(const Place& source) {
+  const int group = 4 / size_of(source.type);
+  const auto is_whole = [&](Dim count) { return floor_div(count, group) * group == count; };
+  const bool suits = source.has_dense_rows() && is_whole(source.offset) &&
+                     std::all_of(source.strides.begin(), source.strides.end() - 1, is_whole);
+  return as_words(suits ? source : copy_of(source));
+}
+
+// As `pack`, with as many steps of the last depth axis to a word as it holds.
+Place Scheduler::pack_words(const Place& matrix, int depth_axes) {
+  return as_words(pack(matrix, depth_axes, 4 / size_of(matrix.type)));
+}
+
+// From [batch axes, depth axes, columns] to [batch axes, panels, depth / group, 16 * group].
+// Packing is nothing but two copies, so a constant is packed at compile time and anything else at
+// run time.
+Place Scheduler::pack(const Place& matrix, int depth_axes, int group) {
   std::vector<int64_t> key;
   const bool is_constant =
       result_.buffers[matrix.buffer].kind == BufferInfo::Kind::kConstant && matrix.is_fixed();
   if (is_constant) {
-    key = *constants_of(
-        joined(joined({matrix.buffer, matrix.offset, depth_axes}, matrix.dims), matrix.strides));
+    key = *constants_of(joined(
+        joined({matrix.buffer, static_cast<int>(matrix.type), matrix.offset, depth_axes, group},
+               matrix.dims),
+        matrix.strides));
     if (const auto found = packed_.find(key); found != packed_.end()) return found->second;
   }
   const int last = matrix.rank() - 1;
@@ -82,73 +121,121 @@ Place Scheduler::pack(const Place& matrix, int depth_axes) {
   const Dim cols = matrix.dims[last];
   const Dim whole = floor_div(cols, kPanelCols);
   const Dim panels = ceil_div(cols, kPanelCols);
-  Shape shape = leading(matrix.dims, 1);
+  const Place grouped = move_axis(
+      split_axis(matrix, last - 1, floor_div(matrix.dims[last - 1], group), group), last, last + 1);
+  Shape shape = joined(leading(grouped.dims, 2), {kPanelCols, group});
   shape.insert(shape.begin() + batch_axes, panels);
-  shape.push_back(kPanelCols);
   const Place packed = room_for(matrix, shape);
   const auto copy_panels = [&](Dim first, Dim count, Dim width) {
     const Place from =
-        split_axis(matrix.sliced(last, first * kPanelCols, count * width), last, count, width);
+        split_axis(grouped.sliced(last, first * kPanelCols, count * width), last, count, width);
     copy(packed.sliced(batch_axes, first, count).sliced(last + 1, 0, width),
          move_axis(from, last, batch_axes));
   };
   copy_panels(0, whole, kPanelCols);
   copy_panels(whole, 1, cols - whole * kPanelCols);
 
-  const Place result =
-      reshaped(packed, joined(leading(matrix.dims, depth_axes + 1),
-                              {panels, product(matrix.dims, batch_axes, last), kPanelCols}));
+  const Place result = reshaped(
+      packed, joined(leading(matrix.dims, depth_axes + 1),
+                     {panels, product(grouped.dims, batch_axes, last), kPanelCols * group}));
   if (result_.buffers[packed.buffer].kind == BufferInfo::Kind::kConstant) packed_[key] = result;
   return result;
 }
 
-// `as_matrix` takes a place of the output's shape to [batch, rows, cols].
-void Scheduler::add_epilogue(Call& call, const op::Epilogue& epilogue,
-                             const std::function<Place(const Place&)>& as_matrix) {
-  const size_t finish_end = 2 + (epilogue.has_bias ? 1 : 0) + (epilogue.has_addend ? 1 : 0);
-  for (size_t index = 2; index < node_->inputs.size(); ++index) {
-    const bool is_bias = index == 2 && epilogue.has_bias;
-    const Place matrix =
-        as_matrix((is_bias ? dense(input(index)) : input(index)).broadcast_to(output_shape()));
-    call.operands.push_back(index < finish_end ? with_dense_rows(matrix) : matrix);
+// `as_matrix` takes a place of the output's shape, or of that with one column, to [batch, rows,
+// cols].
+void Scheduler::add_epilogue(Call& call, const std::function<Place(const Place&)>& as_matrix) {
+  graph::Product parts = *graph::Product::of(node_);
+  const op::Epilogue& epilogue = parts.epilogue();
+  const int columns = parts.column_axis();
+  for (int slot = 0; slot < kSlotCount; ++slot) {
+    if (!parts.slots[slot]) continue;
+    Place place = place_of(parts.slots[slot].get());
+    Shape shape = output_shape();
+    if (is_by_row(slot)) shape[columns] = 1;
+    if (is_by_column(slot)) {
+      Shape own = joined(Shape(shape.size() - place.rank(), 1), place.dims);
+      own[columns] = shape[columns];
+      place = dense(place.broadcast_to(own));
+    }
+    place = as_matrix(place.broadcast_to(shape));
+    call.operands.push_back(is_by_row(slot) ? place : with_dense_rows(place));
   }
+  for (const Val extra : parts.map_inputs) {
+    call.operands.push_back(as_matrix(place_of(extra.get()).broadcast_to(output_shape())));
+  }
+
   call.params.insert(call.params.end(),
-                     {flag_param(epilogue.has_bias), flag_param(epilogue.has_addend),
-                      float_param(epilogue.low), float_param(epilogue.high)});
+                     {epilogue.slots, float_param(epilogue.low), float_param(epilogue.high)});
+  for (const float value : std::bit_cast<std::array<float, sizeof(Requantization) / sizeof(float)>>(
+           epilogue.requantization)) {
+    call.params.push_back(float_param(value));
+  }
   add_code(call, epilogue.code);
 
-  if (epilogue.has_bias) call.label += " + bias";
-  if (epilogue.has_addend) call.label += " + add";
-  if (epilogue.low != -INFINITY || epilogue.high != INFINITY) {
+  const bool gives_bytes = parts.type == DType::kUInt8 && epilogue.code.empty();
+  if (parts.slots[kScaleSlot] && !parts.has_integer_sums()) call.label += " + scale";
+  if (parts.slots[kBiasSlot] || parts.slots[kOffsetSlot]) call.label += " + bias";
+  if (parts.slots[kAddendSlot]) call.label += " + add";
+  if (gives_bytes) {
+    call.label += " + requantize";
+  } else if (epilogue.low != -INFINITY || epilogue.high != INFINITY) {
     call.label += epilogue.low == 0 && epilogue.high == INFINITY ? " + relu" : " + clip";
   }
   if (!epilogue.code.empty()) call.label += cat(" + ", graph::describe(epilogue.code));
+}
+
+Scheduler::Call Scheduler::multiply_blocks(const op::Blocks& blocks) {
+  Place a = with_dense_rows(input(0));
+  if (blocks.quantizes_rows) {
+    const Dim count = input(2).dims[0];
+    const Dim all = product(leading(a.dims, 1)) * count;
+    const int64_t words = kernels::WeightBlocks{blocks.bits, blocks.size}.quantized_words();
+    const Place rows = dense_as(a, {all, blocks.size});
+    a = new_temporary(DType::kUInt32, joined(leading(a.dims, 1), {count * words}));
+    run({KernelId::kQuantizeBlocks, {reshaped(a, {all, words}), rows}, {blocks.bits}});
+  }
+  return {
+      KernelId::kBlockMatMul,
+      {{}, a, pack_words(input(1), 1), pack(input(2), 1), pack(input(3), 1)},
+      {blocks.bits, blocks.size, flag_param(blocks.has_zeros), flag_param(blocks.quantizes_rows)},
+      cat(blocks.quantizes_rows ? "int8 " : "", "matmul by ", blocks.bits, "-bit blocks")};
 }
 
 Place Scheduler::place(const op::MatMul& matmul) {
   const Shape& shape = output_shape();
   const Shape batch = leading(shape, 2);
   const Dim rows = shape[shape.size() - 2];
+  const DType type = node_->inputs[0]->type;
+  const auto spread_rows = [&](const Place& a) {
+    return a.broadcast_to(joined(batch, {rows, a.dims.back()}));
+  };
   Place b = input(1);
   const Shape b_matrix = {b.dims[b.rank() - 2], b.dims.back()};
-  const Shape a_shape = joined(batch, {rows, input(0).dims.back()});
-  if (b.type != DType::kFloat32) {
+  if (size_of(type) == 8) {
     b = with_dense_rows(b).broadcast_to(joined(batch, b_matrix));
     Place out = new_output();
-    run({KernelId::kWideMatMul, {out, input(0).broadcast_to(a_shape), b}});
+    run({KernelId::kWideMatMul, {out, spread_rows(input(0)), b}});
     return out;
   }
 
   // With one B for all, the batch is just more rows.
   const bool is_shared = product(b.dims, 0, b.rank() - 2) == 1;
-  const Shape matrix = is_shared ? Shape{1, product(batch) * rows, shape.back()}
-                                 : Shape{product(batch), rows, shape.back()};
-  b = pack(is_shared ? reshaped(b, b_matrix) : b, 1);
-  if (!is_shared) b = b.broadcast_to(joined(batch, {b.dims.end() - 3, b.dims.end()}));
-  Call call{
-      KernelId::kMatMul, {{}, with_dense_rows(input(0)).broadcast_to(a_shape), b}, {}, "matmul"};
-  const auto as_matrix = [&](const Place& place) { return reshaped(place, matrix); };
-  add_epilogue(call, matmul.epilogue, as_matrix);
+  const Shape matrix = is_shared ? Shape{1, product(batch) * rows} : Shape{product(batch), rows};
+  Call call;
+  if (matmul.blocks) {
+    call = multiply_blocks(*matmul.blocks);
+  } else {
+    b = pack_words(is_shared ? reshaped(b, b_matrix) : b, 1);
+    if (!is_shared) b = b.broadcast_to(joined(batch, {b.dims.end() - 3, b.dims.end()}));
+    call = {KernelId::kMatMul, {{}, spread_rows(in_words(input(0))), b}, {}, "matmul"};
+    choose_arithmetic(call, type);
+  }
+  const auto as_matrix = [&](const Place& place) {
+    return reshaped(place, joined(matrix, {place.dims.back()}))
+        .broadcast_to(joined(matrix, {shape.back()}));
+  };
+  add_epilogue(call, as_matrix);
   Place out = new_output();
   call.operands[0] = as_matrix(out);
   run(std::move(call));
@@ -229,30 +316,32 @@ Place Scheduler::place(const op::Conv& conv) {
       KernelId::kConv, {}, {}, cat(is_depthwise ? "depthwise_conv " : "conv ", describe(window))};
   if (is_depthwise) {
     call.kernel = KernelId::kDepthwise;
-    call.operands = {
-        {}, with_three_axes(with_dense_rows(image)), dense(move_axis(weights, 0, rank))};
-  } else if (conv.groups == 1 && std::ranges::all_of(window, is_pointwise)) {
+    call.operands = {{}, with_three_axes(in_words(image)), dense(move_axis(weights, 0, rank))};
+  } else if (conv.groups == 1 && std::ranges::all_of(window, &op::WindowAxis::is_pointwise)) {
     call.kernel = KernelId::kMatMul;
     for (int axis = 1; axis < rank - 1; ++axis) {
       image = image.sliced(axis, 0, shape[axis + 1], window[axis - 1].stride);
     }
     call.operands = {
-        {}, with_dense_rows(image), pack(reshaped(weights, {weights.dims[rank - 1], shape[1]}), 1)};
+        {}, in_words(image), pack_words(reshaped(weights, {weights.dims[rank - 1], shape[1]}), 1)};
   } else {
-    const bool has_short_pixels = conv.groups == 1 && window.back().dilation == 1 &&
-                                  window.back().taps > 1 &&
-                                  image.dims.back().facts().high < kPanelCols;
-    image = has_short_pixels ? padded_pixels(image, window) : with_dense_rows(image);
-    call.operands = {{}, with_three_axes(image), pack(weights, rank - 1)};
+    const bool has_short_pixels =
+        conv.groups == 1 && window.back().dilation == 1 && window.back().taps > 1 &&
+        image.dims.back().facts().high < kPanelCols && image.type != DType::kBFloat16;
+    image = in_words(has_short_pixels ? padded_pixels(image, window) : image);
+    call.operands = {{}, with_three_axes(image), pack_words(weights, rank - 1)};
   }
   if (call.kernel != KernelId::kMatMul) call.params = window_params(window, shape);
+  choose_arithmetic(call, node_->inputs[0]->type);
 
   const Dim batch = is_depthwise ? 1 : conv.groups;
   const auto as_matrix = [&](const Place& place) {
-    const Place pixels = reshaped(place.permuted(order), {shape[0] * product(shape, 2), shape[1]});
+    const Dim count = shape[0] * product(shape, 2);
+    const Place pixels =
+        reshaped(place.permuted(order), {count, place.dims[1]}).broadcast_to({count, shape[1]});
     return move_axis(split_axis(pixels, 1, batch, floor_div(shape[1], batch)), 1, 0);
   };
-  add_epilogue(call, conv.epilogue, as_matrix);
+  add_epilogue(call, as_matrix);
   if (const auto transformed = call.kernel == KernelId::kConv
                                    ? winograd_weights(conv, call.operands[2])
                                    : std::nullopt) {
@@ -269,7 +358,7 @@ Place Scheduler::place(const op::Conv& conv) {
 Place Scheduler::place(const op::Pool& pool) {
   const Shape& shape = output_shape();
   const Order order = channels_last(static_cast<int>(shape.size()));
-  const Place image = with_three_axes(with_dense_rows(input(0).permuted(order)));
+  const Place image = with_three_axes(in_words(input(0).permuted(order)));
   Place out = new_output(order);
   run({KernelId::kPool,
        {reshaped(out.permuted(order), {1, shape[0] * product(shape, 2), shape[1]}), image},
@@ -297,9 +386,11 @@ Place Scheduler::place(const op::Attention& attention) {
     call.operands.push_back(matrices(with_dense_rows(input(3)), queries, keys));
   }
   // With heads inside queries, joining the heads afterwards moves nothing.
-  Place out = shape.size() == 4 && !final_results_.contains(node_->outputs[0])
-                  ? new_output({0, 2, 1, 3})
-                  : new_output();
+  Order order = logical_order(static_cast<int>(shape.size()));
+  if (shape.size() >= 4 && !final_results_.contains(node_->outputs[0])) {
+    std::rotate(order.begin() + 1, order.end() - 2, order.end() - 1);
+  }
+  Place out = new_output(order);
   call.operands[0] = out;
   run(std::move(call));
   return out;

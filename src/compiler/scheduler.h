@@ -95,11 +95,14 @@ class Scheduler {
   Place reshaped(const Place& source, const Shape& shape);
   Place dense_as(const Place& source, const Shape& shape) { return reshaped(dense(source), shape); }
 
-  Place pack(const Place& matrix, int depth_axes);
+  static void choose_arithmetic(Call& call, DType type);
+  Place in_words(const Place& source);
+  Place pack(const Place& matrix, int depth_axes, int group = 1);
+  Place pack_words(const Place& matrix, int depth_axes);
+  Call multiply_blocks(const op::Blocks& blocks);
   std::optional<Place> winograd_weights(const op::Conv& conv, const Place& packed);
   Place padded_pixels(const Place& image, std::vector<op::WindowAxis>& window);
-  void add_epilogue(Call& call, const op::Epilogue& epilogue,
-                    const std::function<Place(const Place&)>& as_matrix);
+  void add_epilogue(Call& call, const std::function<Place(const Place&)>& as_matrix);
 
   void hand_over(const Place& to, const Place& from);
   void carry_over(const op::Loop& loop, const std::vector<Place>& carried, action::Assign assign);

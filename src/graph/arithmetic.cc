@@ -92,22 +92,24 @@ Val norm(Val x, int first_axis, float epsilon, bool centred) {
   return reshape(cast(rows, x->type), x->shape);
 }
 
+Shape product_shape(Val a, Val b) {
+  const Dim fits = a->rank() > 1 && b->rank() > 1 ? equal(a->dim(-1), b->dim(-2)) : 0;
+  require(a.graph(), fits, "cannot multiply matrices of shapes ", a->shape, " and ", b->shape);
+  Shape shape = broadcast_shapes(a.graph(), {a->shape.begin(), a->shape.end() - 2},
+                                 {b->shape.begin(), b->shape.end() - 2});
+  shape.insert(shape.end(), {a->dim(-2), b->dim(-1)});
+  return shape;
+}
+
 Val matmul(Val a, Val b) {
   if (a->type != b->type || a->type == DType::kBool) {
     fail(ErrorKind::kInvalidArgument, "cannot multiply matrices of ", a->type, " and ", b->type);
   }
-  Graph& graph = a.graph();
-  const Dim fits =
-      a->rank() > 0 && b->rank() > 0 ? equal(a->dim(-1), b->dim(b->rank() > 1 ? -2 : -1)) : 0;
-  require(graph, fits, "cannot multiply matrices of shapes ", a->shape, " and ", b->shape);
-  if (b->rank() == 1) return drop_axes(matmul(a, unsqueeze(b, 1)), {-1});
+  if (a->rank() > 0 && b->rank() == 1) return drop_axes(matmul(a, unsqueeze(b, 1)), {-1});
   if (a->rank() == 1) return drop_axes(matmul(unsqueeze(a, 0), b), {-2});
-
-  Shape shape = broadcast_shapes(graph, {a->shape.begin(), a->shape.end() - 2},
-                                 {b->shape.begin(), b->shape.end() - 2});
-  shape.insert(shape.end(), {a->dim(-2), b->dim(-1)});
+  Shape shape = product_shape(a, b);
   const DType type = is_float(a->type) ? computed_type(a->type) : DType::kInt64;
-  return cast(emit(graph, op::MatMul{}, {cast(a, type), cast(b, type)}, type, std::move(shape)),
+  return cast(emit(a.graph(), op::MatMul{}, {cast(a, type), cast(b, type)}, type, std::move(shape)),
               a->type);
 }
 

@@ -82,12 +82,14 @@ std::optional<double> element_of(Val x, int64_t index);
 // The type in which arithmetic on `type` is done.
 DType computed_type(DType type);
 
-// How a float of 8 bits takes a value that it cannot hold.
+// How a narrow float takes a value that it cannot hold.
 struct Narrowing {
   enum Rounding : uint8_t { kUp, kDown, kNearest };
 
   bool saturates = true;
   Rounding rounding = kUp;  // for E8M0 alone; the others take the nearest
+  // Unless the model states the cast, operators after it may see the value before its rounding.
+  bool is_stated = false;
 };
 Val cast(Val x, DType type, Narrowing narrowing = {});
 Val reinterpret(Val x, DType type);
@@ -187,12 +189,19 @@ Val norm(Val x, int first_axis, float epsilon, bool centred);
 
 // As in NumPy.
 Val matmul(Val a, Val b);
+// For operands of two axes or more, which it checks.
+Shape product_shape(Val a, Val b);
 
 // Windows
 
 // The images, `channels` and the output's spatial sizes.
 Shape slide(Val x, Dim channels, const std::vector<op::WindowAxis>& window, bool round_up);
+// It checks the operands.
+Shape convolved_shape(Val x, Val weights, const std::vector<op::WindowAxis>& window,
+                      int64_t groups);
 Val conv(Val x, Val weights, std::vector<op::WindowAxis> window, int64_t groups);
+// Whether the kernel takes a maximum of these as they are.
+bool can_pool_bytes(Val x);
 Val pool(PoolOp op, Val x, std::vector<op::WindowAxis> window, bool round_up);
 // [taps, outputs]: the number of the pixel under each tap, or -1 in the padding.
 Val window_positions(Graph& graph, const Shape& sizes, const Shape& taps, const Shape& outputs,

@@ -58,6 +58,17 @@ Val to_small(Val x, DType type, Narrowing narrowing) {
   return reinterpret(cast(code, DType::kUInt8), type);
 }
 
+// Null unless `x` is a computed 16-bit float, or a view of one.
+Val unrounded(Val x, int views = 8) {
+  if (x->unrounded != nullptr) return x->unrounded;
+  const Node* view = x->producer;
+  if (view == nullptr || !view->is_view() || view->as<op::Reinterpret>() != nullptr || views == 0) {
+    return {};
+  }
+  const Val source = unrounded(view->inputs[0], views - 1);
+  return source ? emit(x.graph(), view->op, {source}, source->type, x->shape) : Val();
+}
+
 }  // namespace
 
 DType computed_type(DType type) {
@@ -71,7 +82,12 @@ Val cast(Val x, DType type, Narrowing narrowing) {
   if (is_small(x->type)) return cast(from_small(x), type, narrowing);
   if (is_small(type)) return to_small(x, type, narrowing);
   if (computed_type(type) != type) x = cast(x, computed_type(x->type));
-  return emit_map(MapOp::kCast, {x}, type);
+  if (const Val exact = type == DType::kFloat32 ? unrounded(x) : Val()) return exact;
+  const Val result = emit_map(MapOp::kCast, {x}, type);
+  if (x->type == DType::kFloat32 && computed_type(type) == x->type && !narrowing.is_stated) {
+    result->unrounded = x.get();
+  }
+  return result;
 }
 
 Val reinterpret(Val x, DType type) {

@@ -86,6 +86,8 @@ struct Polynomial {
 class DimPool {
  public:
   Dim symbol(std::string name, DimFacts facts);
+  // In the order they were made, so each follows its arguments.
+  const std::deque<Atom>& atoms() const { return atoms_; }
   Dim intern(Atom::Kind kind, std::vector<Dim> args, DimFacts facts);
   Dim intern(int64_t constant, std::vector<Term> terms);
 

@@ -6,6 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include <optional>
+#include "base/epilogue.h"
 #include "base/operations.h"
 #include "graph/dim.h"
 
@@ -102,19 +104,30 @@ struct Norm {
   bool has_bias = false;
 };
 
-// Elementwise work that a product has absorbed. After the product's two inputs come the bias, the
-// addend and the further inputs of `code`, whose first input is the product so far.
+// Elementwise work that a product has absorbed. After the product's own inputs come the Slots that
+// are present, and the further inputs of `code`, whose first input is the product so far.
 struct Epilogue {
-  bool has_bias = false;
-  bool has_addend = false;
+  int slots = 0;  // a bit for each
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
+  Requantization requantization{};
   std::vector<MapInstruction> code{};
 };
 
-// [.., M, K] by [.., K, N]; the leading axes broadcast.
+// Weights in blocks: see block_matmul in narrow.h.
+struct Blocks {
+  int64_t bits;
+  int64_t size;
+  bool quantizes_rows = false;
+  bool has_zeros = false;
+};
+
+// [.., M, K] by [.., K, N]; the leading axes broadcast. Here and in a Conv, the operands are of one
+// type, or uint8 and int8, and a narrow depth fills whole 32-bit words. Blocks have two further
+// inputs, the scales and the zeros.
 struct MatMul {
   Epilogue epilogue{};
+  std::optional<Blocks> blocks{};
 };
 
 struct WindowAxis {
@@ -123,6 +136,8 @@ struct WindowAxis {
   int64_t dilation = 1;
   Dim pad_before = 0;
   Dim pad_after = 0;
+
+  bool is_pointwise() const { return taps == 1 && pad_before == 0 && pad_after == 0; }
 };
 
 // Inputs: [images, channels, spatial axes] and weights [outputs, channels per group, taps].

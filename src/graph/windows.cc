@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "graph/builder.h"
+#include "graph/narrow.h"
 
 namespace corten::graph {
 namespace {
@@ -91,10 +92,8 @@ Shape slide(Val x, Dim channels, const std::vector<op::WindowAxis>& window, bool
   return shape;
 }
 
-Val conv(Val x, Val weights, std::vector<op::WindowAxis> window, int64_t groups) {
-  if (weights->type != x->type) {
-    fail(ErrorKind::kInvalidArgument, "cannot convolve ", x->type, " with ", weights->type);
-  }
+Shape convolved_shape(Val x, Val weights, const std::vector<op::WindowAxis>& window,
+                      int64_t groups) {
   Graph& graph = x.graph();
   Dim fits =
       groups > 0 && weights->rank() == x->rank() && x->rank() == std::ssize(window) + 2 ? 1 : 0;
@@ -107,25 +106,39 @@ Val conv(Val x, Val weights, std::vector<op::WindowAxis> window, int64_t groups)
   }
   require(graph, fits, "weights of shape ", weights->shape, " in ", Dim(groups),
           " groups do not suit the window or an input of shape ", x->shape);
-  Shape shape = slide(x, weights->dim(0), window, false);
+  return slide(x, weights->dim(0), window, false);
+}
+
+Val conv(Val x, Val weights, std::vector<op::WindowAxis> window, int64_t groups) {
+  if (weights->type != x->type) {
+    fail(ErrorKind::kInvalidArgument, "cannot convolve ", x->type, " with ", weights->type);
+  }
+  Shape shape = convolved_shape(x, weights, window, groups);
   if (computed_type(x->type) != DType::kFloat32) {
     return reshape(
         multiply_patches(patches(x, window_positions(x, window, shape), 0), weights, groups),
         shape);
   }
   const Vals inputs = {cast(x, DType::kFloat32), cast(weights, DType::kFloat32)};
-  return cast(
-      emit(graph, op::Conv{std::move(window), groups}, inputs, DType::kFloat32, std::move(shape)),
-      x->type);
+  return cast(emit(x.graph(), op::Conv{std::move(window), groups}, inputs, DType::kFloat32,
+                   std::move(shape)),
+              x->type);
+}
+
+bool can_pool_bytes(Val x) {
+  return x->type == DType::kUInt8 && x->dim(1).is_constant() && x->dim(1).constant() % 4 == 0;
 }
 
 Val pool(PoolOp op, Val x, std::vector<op::WindowAxis> window, bool round_up) {
   Shape shape = slide(x, x->rank() > 1 ? x->dim(1) : 0, window, round_up);
+  if (op == PoolOp::kMax && x->type == DType::kInt8) {
+    return recenter(pool(op, recenter(x), std::move(window), round_up));
+  }
   // Float32 holds every value of 8 or 16 bits.
   if (size_of(x->type) >= 4 && x->type != DType::kFloat32) {
     return reshape(pool_patches(op, x, std::move(window), shape), shape);
   }
-  const Val input = cast(x, DType::kFloat32);
+  const Val input = op == PoolOp::kMax && can_pool_bytes(x) ? x : cast(x, DType::kFloat32);
   return cast(
       emit(x.graph(), op::Pool{std::move(window), op}, {input}, input->type, std::move(shape)),
       x->type);

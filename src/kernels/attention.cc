@@ -1,3 +1,4 @@
+#include <utility>
 #include "kernels/catalog.h"
 #include "kernels/copy.h"
 #include "kernels/gemm.h"
@@ -18,6 +19,7 @@ class Attention {
   explicit Attention(const Request& request)
       : gemm_(kGemm[request.isa]),
         softmax_(kSoftmaxRows[request.isa]),
+        dot_(kDotRows[request.isa]),
         copy_(kCopyRectangle[request.isa]) {
     const auto views = request.operands;
     expect((views.size() == 4 || views.size() == 5) && request.params.size() == 2 &&
@@ -36,6 +38,12 @@ class Attention {
            (!masked_ || (mask.rows == q.rows && mask.cols == k.cols)));
     scale_ = float_param(request.params[0]);
     nan_to_zero_ = request.params[1] != 0;
+    // Packing costs about as much as a few queries do.
+    constexpr int64_t kFewQueries = 4;
+    if (q.rows > kFewQueries || k.row_stride != 1) dot_ = nullptr;
+    packs_values_ = q.rows > kTileRows || v.col_stride != 1 || v.cols % kPanelCols != 0;
+    operations_ = 2 * static_cast<double>(views[kOut].count(0, views[0].rank - 1)) *
+                  static_cast<double>(k.cols) * static_cast<double>(q.cols + v.cols);
     heads_ = LoopNest<5>(views, views[0].rank - 2);
 
     packed_k_at_ = scratch_.add<float>(checked_mul(round_up(k.cols, kPanelCols), k.rows));
@@ -53,7 +61,7 @@ class Attention {
                    request.threads);
   }
 
-  Work work() const { return {split_.tasks(), scratch_.bytes(), true}; }
+  Work work() const { return {split_.tasks(), scratch_.bytes(), true, operations_}; }
 
   void run(Data data, int64_t task, std::byte* scratch) const {
     const Matrix& out = matrices_[kOut];
@@ -64,6 +72,8 @@ class Attention {
     auto* packed_k = as<float>(scratch + packed_k_at_);
     auto* packed_v = as<float>(scratch + packed_v_at_);
     auto* scores = as<float>(scratch + scores_at_);
+    std::array<const float*, 5> packed_from{};  // heads may share their keys and values
+    std::array<float, kQueriesAtOnce> factors;
     for (int64_t unit = split_.begin(task); unit < split_.end(task); ++unit) {
       const auto offsets = heads_.offsets(unit / parts_);
       const auto row_of = [&](size_t operand, int64_t row) {
@@ -85,22 +95,37 @@ class Attention {
           step(at, std::min(height, rows - at));
         }
       };
-      pack(k, row_of(kK, 0), packed_k);
-      pack(v, row_of(kV, 0), packed_v);
+      const auto is_new = [&](Operand operand) {
+        return std::exchange(packed_from[operand], row_of(operand, 0)) != row_of(operand, 0);
+      };
+      if (dot_ == nullptr && is_new(kK)) pack(k, row_of(kK, 0), packed_k);
+      if (packs_values_ && is_new(kV)) pack(v, row_of(kV, 0), packed_v);
       const int64_t first = unit % parts_ * part_rows_;
       const int64_t end = std::min(q.rows, first + part_rows_);
       for (int64_t row = first; row < end; row += kQueriesAtOnce) {
         const int64_t rows = std::min(kQueriesAtOnce, end - row);
         in_steps(row, rows, {kQ, kK}, [&](int64_t at, int64_t count) {
-          multiply(count, row_of(kQ, row + at), q.row_stride, k, packed_k, scores + at * k.cols,
-                   k.cols);
+          if (dot_ == nullptr) {
+            multiply(count, row_of(kQ, row + at), q.row_stride, k, packed_k, true,
+                     scores + at * k.cols, k.cols);
+          }
+          for (int64_t query = at; dot_ != nullptr && query < at + count; ++query) {
+            dot_({scores + query * k.cols, row_of(kQ, row + query), row_of(kK, 0), k.col_stride,
+                  k.cols, k.rows});
+          }
         });
         softmax_({scores, scores, rows, k.cols, scale_, masked_ ? row_of(kMask, row) : nullptr,
-                  mask.row_stride, mask.col_stride == 0 && k.cols > 0 ? 0 : 1, nan_to_zero_});
+                  mask.row_stride, mask.col_stride == 0 && k.cols > 0 ? 0 : 1, nan_to_zero_,
+                  factors.data()});
         in_steps(row, rows, {kV, kOut}, [&](int64_t at, int64_t count) {
-          multiply(count, scores + at * k.cols, k.cols, v, packed_v, row_of(kOut, row + at),
-                   out.row_stride);
+          multiply(count, scores + at * k.cols, k.cols, v, packs_values_ ? packed_v : row_of(kV, 0),
+                   packs_values_, row_of(kOut, row + at), out.row_stride);
         });
+        for (int64_t query = 0; query < rows; ++query) {
+          for (float& value : std::span(row_of(kOut, row + query), out.cols)) {
+            value *= factors[query];
+          }
+        }
       }
     }
   }
@@ -138,7 +163,7 @@ class Attention {
   }
 
   void multiply(int64_t rows, const float* a, int64_t a_stride, const Matrix& b,
-                const float* packed, float* c, int64_t c_stride) const {
+                const float* b_data, bool is_packed, float* c, int64_t c_stride) const {
     std::array<const float*, kQueriesAtOnce> table;
     for (int64_t row = 0; row < rows; ++row) table[row] = a + row * a_stride;
     gemm_({.rows = rows,
@@ -149,22 +174,26 @@ class Attention {
            .segments = 1,
            .depth = b.rows,
            .zeros = nullptr,
-           .b = packed,
-           .panel_stride = b.rows * kPanelCols,
+           .b = b_data,
+           .panel_stride = is_packed ? b.rows * kPanelCols : kPanelCols,
            .c = c,
            .c_stride = c_stride,
            .resume = false,
            .finish = {},
-           .upcoming = packed,
-           .upcoming_floats = 0});
+           .upcoming = b_data,
+           .upcoming_floats = 0,
+           .b_step = is_packed ? kPanelCols : b.row_stride});
   }
 
   GemmFn* gemm_;
   SoftmaxFn* softmax_;
+  DotFn* dot_;  // null unless the keys are read where they are
   CopyFn* copy_;
   std::array<Matrix, 5> matrices_{};
   bool masked_;
   bool is_cold_;
+  bool packs_values_;
+  double operations_;
   bool nan_to_zero_;
   float scale_;
   LoopNest<5> heads_;

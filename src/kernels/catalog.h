@@ -9,26 +9,30 @@
 #include "kernels/kernel.h"
 
 // X(enumerator, name). The operands and parameters of each are described where it is defined.
-#define CORTEN_KERNELS(X)       \
-  X(kCopy, copy)                \
-  X(kLiteral, literal)          \
-  X(kIota, iota)                \
-  X(kMap, map)                  \
-  X(kGather, gather)            \
-  X(kScatter, scatter)          \
-  X(kTopK, top_k)               \
-  X(kSuppress, suppress)        \
-  X(kAccumulate, accumulate)    \
-  X(kNonZero, nonzero)          \
-  X(kReduce, reduce)            \
-  X(kSoftmax, softmax)          \
-  X(kNorm, norm)                \
-  X(kMatMul, matmul)            \
-  X(kWideMatMul, wide_matmul)   \
-  X(kConv, conv)                \
-  X(kWinograd, winograd_conv)   \
-  X(kDepthwise, depthwise_conv) \
-  X(kPool, pool)                \
+#define CORTEN_KERNELS(X)             \
+  X(kCopy, copy)                      \
+  X(kLiteral, literal)                \
+  X(kIota, iota)                      \
+  X(kMap, map)                        \
+  X(kGather, gather)                  \
+  X(kScatter, scatter)                \
+  X(kTopK, top_k)                     \
+  X(kSuppress, suppress)              \
+  X(kAccumulate, accumulate)          \
+  X(kNonZero, nonzero)                \
+  X(kReduce, reduce)                  \
+  X(kSoftmax, softmax)                \
+  X(kNorm, norm)                      \
+  X(kMatMul, matmul)                  \
+  X(kWideMatMul, wide_matmul)         \
+  X(kNarrowMatMul, narrow_matmul)     \
+  X(kBlockMatMul, block_matmul)       \
+  X(kQuantizeBlocks, quantize_blocks) \
+  X(kNarrowConv, narrow_conv)         \
+  X(kConv, conv)                      \
+  X(kWinograd, winograd_conv)         \
+  X(kDepthwise, depthwise_conv)       \
+  X(kPool, pool)                      \
   X(kAttention, attention)
 
 // C names, because ahead-of-time object files refer to them.

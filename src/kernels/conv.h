@@ -10,7 +10,8 @@ namespace corten::kernels {
 // [groups, panels, taps * channels per group, 16], and the first parameters are the Window's.
 class Conv {
  public:
-  explicit Conv(const Request& request);
+  explicit Conv(const Request& request) : Conv(request, float_core(request), 0) {}
+  Conv(const Request& request, const Core& core, size_t own_params);
 
   Work work() const { return product_.work(); }
   const Window& window() const { return window_; }

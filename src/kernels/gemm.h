@@ -3,6 +3,9 @@
 // Packed B is [panels, depth, 16]: panels of 16 columns, one cache line per step of the sum. Every
 // instruction set reads this one layout. Each output is a single chain of multiply-adds in depth
 // order, so its bits do not depend on how rows and columns are divided.
+//
+// Narrower types travel in the same 32-bit words, two or four steps of the sum to a word, so all
+// that surrounds the core is the same for them. See narrow.h.
 #pragma once
 
 #include <limits>
@@ -16,19 +19,24 @@ inline constexpr int64_t kTileRows = 6;
 
 // What is done to a sum while it is still in a register, in this order.
 struct Finish {
-  const float* bias = nullptr;  // one per column
+  const float* scale = nullptr;  // one per column
+  const float* bias = nullptr;   // likewise
   const float* addend = nullptr;
   int64_t addend_stride = 0;
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
 
   float operator()(float sum, int64_t row, int64_t col) const {
+    if (scale != nullptr) sum *= scale[col];
     if (bias != nullptr) sum += bias[col];
     if (addend != nullptr) sum += addend[row * addend_stride + col];
     if (sum < low) sum = low;
     return high < sum ? high : sum;
   }
 };
+
+struct IntegerFinish;
+struct WeightBlocks;
 
 struct GemmArgs {
   int64_t rows;
@@ -51,6 +59,9 @@ struct GemmArgs {
   // the same panel stride. They need not exist.
   const float* upcoming;
   int64_t upcoming_floats;
+  int64_t b_step = kPanelCols;  // another lets a matrix of whole panels be read where it is
+  const IntegerFinish* integers = nullptr;  // for integer sums, in place of C and `finish`
+  const WeightBlocks* blocks = nullptr;
 };
 
 using GemmFn = void(const GemmArgs&);

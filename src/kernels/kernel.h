@@ -18,6 +18,7 @@
 #include "corten/capability.h"
 #include "corten/dtype.h"
 #include "corten/tensor.h"
+#include "host/dot_products.h"
 
 namespace corten::kernels {
 
@@ -37,7 +38,7 @@ struct Variants {
 
 // Packing splits axes, so operands may have more than tensors do.
 inline constexpr int kMaxAxes = kMaxRank + 2;
-inline constexpr int kMaxOperands = 16;
+inline constexpr int kMaxOperands = 24;
 inline constexpr int kMaxParams = 64;
 
 // An operand's layout. Strides count elements.
@@ -64,6 +65,7 @@ struct Request {
   Isa isa;
   int threads;
   std::span<const MapRoutine* const> map_routines;  // by MapOp; null for one that is not linked
+  host::DotProducts dots{};                         // that go with `isa`
 };
 
 // Scratch must not depend on the instruction set, nor shrink as dimensions grow: an ahead-of-time

@@ -43,6 +43,12 @@ T apply_float(T a, T b) {
   }
   if constexpr (kOp == kErf) return std::erf(a);
   if constexpr (kOp == kGelu) return a * (std::erfc(-a / std::numbers::sqrt2_v<T>) / 2);
+  if constexpr (kOp == kSilu) return a * apply_float<kSigmoid>(a, a);
+  if constexpr (kOp == kTanhGelu) {
+    return a * apply_float<kSigmoid>(a * (a * a * T{kTanhGeluCubic} + T{kTanhGeluLinear}), a);
+  }
+  if constexpr (kOp == kHardSwish) return a * std::clamp<T>(a * (T{1} / 6) + T{0.5}, 0, 1);
+  if constexpr (kOp == kLeaky) return a < 0 ? a * b : a;
   if constexpr (kOp == kAdd) return a + b;
   if constexpr (kOp == kSub) return a - b;
   if constexpr (kOp == kMul) return a * b;
@@ -130,6 +136,15 @@ void map_plain(const MapArgs& args) {
       const T if_true = element<T>(b, col);
       const T if_false = element<T>(c, col);
       return element<bool>(a, col) ? if_true : if_false;
+    } else if constexpr (kOp == kQuantize) {
+      const float steps =
+          std::nearbyint(element<T>(a, col) / element<T>(b, col)) + element<T>(c, col);
+      return static_cast<uint8_t>(steps > 0 ? std::min(steps, 255.0F) : 0);
+    } else if constexpr (kOp == kDequantize) {
+      return (static_cast<float>(element<T>(c, col)) - element<float>(b, col)) *
+             element<float>(a, col);
+    } else if constexpr (kOp == kRecenter) {
+      return static_cast<uint8_t>(element<uint8_t>(a, col) ^ 0x80);
     } else {
       return apply<kOp>(element<T>(a, col), element<T>(traits_of(kOp).operands > 1 ? b : a, col));
     }
@@ -153,7 +168,7 @@ MapFn* find_plain_map(DType operand, DType result) {
         if constexpr (kIsComputed<T> || kIsComputed<To>) return cast_plain<T, To>;
         return nullptr;
       });
-    } else if constexpr (kIsComputed<T> && takes(kOp, dtype_of<T>())) {
+    } else if constexpr ((kIsComputed<T> || kOp > kQuantize) && takes(kOp, dtype_of<T>())) {
       return map_plain<kOp, T>;
     }
     return nullptr;

@@ -1,6 +1,7 @@
 #include "kernels/map_program.h"
 
 #include <algorithm>
+#include "base/small_types.h"
 
 namespace corten::kernels {
 namespace {
@@ -12,7 +13,7 @@ constexpr int64_t kBlockCols = 512;
 double nanoseconds_per_element(MapOp op) {
   if (is_scalar_only(op)) return 4;
   if (op == MapOp::kPow) return 0.8;
-  return op >= MapOp::kSqrt && op <= MapOp::kGelu ? 0.25 : 0.05;
+  return (op >= MapOp::kSqrt && op <= MapOp::kGelu) || op == MapOp::kQuantize ? 0.25 : 0.05;
 }
 
 }  // namespace
@@ -32,9 +33,9 @@ MapProgram::MapProgram(std::span<const View> inputs, std::span<const int64_t> co
     std::fill(args.begin() + count, args.end(), args[count - 1]);
     expect(std::ranges::max(args) < values);
     const DType type = types[args[2]];
-    expect(types[args[0]] == (op == MapOp::kSelect ? DType::kBool : type) &&
-           types[args[1]] == type &&
-           (op == MapOp::kCast || result == (is_comparison(op) ? DType::kBool : type)));
+    expect(types[args[0]] == operand_type(op, 0, type) &&
+           types[args[1]] == operand_type(op, 1, type) && !is_small(type) && !is_small(result) &&
+           (op == MapOp::kCast || result == result_type(op, type)));
     MapFn* function = request.map_routines[index]->find(request.isa, type, result);
     expect(function != nullptr);
     steps_[step_count_++] = {function, args};

@@ -9,13 +9,15 @@ namespace {
 // [batch axes, panels, depth, 16].
 class MatMul {
  public:
-  explicit MatMul(const Request& request) {
+  explicit MatMul(const Request& request) : MatMul(request, float_core(request), 0) {}
+  MatMul(const Request& request, const Core& core, size_t own_params) {
     expect(request.operands.size() >= 3);
     const View& output = request.operands[0];
     const View& a = request.operands[1];
     const int batch_axes = request.operands[2].rank - 3;
     expect(batch_axes >= 0 && a.rank > batch_axes && a.has_dense_rows());
-    product_ = Product(request, 0, 1, a.dim(-1));
+    product_ = Product(request, core, own_params, 1,
+                       core.blocks.size > 0 ? core.blocks.words() : a.dim(-1));
     expect(a.count(0, batch_axes) == output.dim(0) &&
            a.count(batch_axes, a.rank - 1) == output.dim(1));
     batches_ = LoopNest<2>(request.operands.subspan(1, 2), batch_axes);
@@ -60,6 +62,39 @@ class MatMul {
   LoopNest<2> batches_;
   LoopNest<1> row_groups_;
   LoopNest<1>::Loop group_;  // evenly spaced rows
+};
+
+// Its first parameter is narrow_core's.
+struct NarrowMatMul : MatMul {
+  explicit NarrowMatMul(const Request& request) : MatMul(request, narrow_core(request), 1) {}
+};
+
+// Its first parameters are the bits of a weight, the size of a block, whether there are zeros, and
+// whether A comes from the quantize_blocks kernel. It has no batch axes. The scales and zeros are
+// dense, and packed as B is.
+struct BlockMatMul : MatMul {
+  explicit BlockMatMul(const Request& request) : MatMul(request, core_of(request), 4) {}
+
+  static Core core_of(const Request& request) {
+    expect(request.operands.size() >= 5 && request.params.size() >= 4);
+    const View& a = request.operands[1];
+    const View& b = request.operands[2];
+    const View& scales = request.operands[3];
+    const View& zeros = request.operands[4];
+    expect(a.rank > 0 && b.rank == 3 && scales.rank == 3 && scales.type == DType::kFloat32 &&
+           scales.is_dense() && scales.dim(0) == b.dim(0) && scales.dim(2) == kPanelCols);
+    const WeightBlocks blocks{request.params[0], request.params[1], scales.dim(1),
+                              request.params[2] != 0};
+    expect(blocks.is_valid() &&
+           (!blocks.has_zeros || (zeros.is_dense() && zeros.count() == scales.count())));
+    const bool is_quantized = request.params[3] != 0;
+    expect(a.dim(-1) ==
+           checked_mul(blocks.count, is_quantized ? blocks.quantized_words() : blocks.size));
+    const auto& builds = !is_quantized       ? kBlockGemm
+                         : request.dots.int8 ? kQuantizedBlockDotGemm
+                                             : kQuantizedBlockGemm;
+    return {builds[request.isa], static_cast<int>(32 / blocks.bits), false, blocks};
+  }
 };
 
 // For float64 and 64-bit integers, which wrap. Operands: output [batch axes, M, N],
@@ -125,3 +160,5 @@ class WideMatMul {
 
 CORTEN_DEFINE_KERNEL(matmul, MatMul);
 CORTEN_DEFINE_KERNEL(wide_matmul, WideMatMul);
+CORTEN_DEFINE_KERNEL(narrow_matmul, NarrowMatMul);
+CORTEN_DEFINE_KERNEL(block_matmul, BlockMatMul);

@@ -19,17 +19,23 @@ int64_t even_part(int64_t count, int64_t limit) {
 
 }  // namespace
 
-Product::Product(const Request& request, size_t own_params, int64_t segments, int64_t depth)
-    : gemm_(kGemm[request.isa]), segments_(segments), depth_(depth) {
+Product::Product(const Request& request, const Core& core, size_t own_params, int64_t segments,
+                 int64_t depth)
+    : core_(core), segments_(segments), depth_(depth) {
   ScratchLayout scratch;
-  epilogue_ = Epilogue(request, 3, own_params, scratch);
+  epilogue_ = Epilogue(request,
+                       {core.blocks.size > 0 ? 5U : 3U, own_params, core.has_integer_sums,
+                        kMaxBlockRows, kStripCols},
+                       scratch);
   const View& output = request.operands[0];
   const View& b = request.operands[2];
   rows_ = output.dim(1);
   cols_ = output.dim(2);
-  expect(b.rank >= 3 && b.is_dense(b.rank - 3) && b.dim(-1) == kPanelCols &&
+  expect(size_of(request.operands[1].type) == 4 && size_of(b.type) == 4 && b.rank >= 3 &&
+         b.is_dense(b.rank - 3) && b.dim(-1) == kPanelCols &&
          b.dim(-2) == checked_mul(segments, depth) && b.dim(-3) == ceil_div(cols_, kPanelCols));
-  operations_ = 2 * static_cast<double>(output.count()) * static_cast<double>(b.dim(-2));
+  operations_ = 2 * static_cast<double>(output.count()) * static_cast<double>(b.dim(-2)) *
+                core.steps_per_word;
   choose_blocks(output.dim(0), request.threads);
   table_at_ = scratch.add<const float*>(checked_mul(std::min(rows_, kMaxBlockRows), segments));
   zeros_at_ = scratch.add<float>(depth);
@@ -37,9 +43,13 @@ Product::Product(const Request& request, size_t own_params, int64_t segments, in
 }
 
 void Product::choose_blocks(int64_t batch, int threads) {
-  pass_depth_ = even_part(depth_, kPassDepth);
+  // Only float32 sums can wait in the output for a further pass.
+  const bool is_one_pass = core_.has_integer_sums || core_.blocks.size > 0;
+  pass_depth_ = is_one_pass ? depth_ : even_part(depth_, kPassDepth);
   pass_segments_ =
-      even_part(segments_, std::max<int64_t>(kPassDepth / std::max<int64_t>(depth_, 1), 1));
+      is_one_pass
+          ? segments_
+          : even_part(segments_, std::max<int64_t>(kPassDepth / std::max<int64_t>(depth_, 1), 1));
   strips_ = ceil_div(cols_, kStripCols);
 
   // Few rows are limited by reading B, at about the cost of four rows of arithmetic.
@@ -59,7 +69,8 @@ void Product::choose_blocks(int64_t batch, int threads) {
   row_blocks_ = ceil_div(rows_, block_rows_);
   split_ = Split(batch * row_blocks_ * strips_, nanoseconds, threads);
   is_one_tile_high_ = batch == 1 && rows_ <= kTileRows && split_.tasks() == 1 &&
-                      pass_depth_ == depth_ && pass_segments_ == segments_;
+                      pass_depth_ == depth_ && pass_segments_ == segments_ && !is_one_pass &&
+                      !epilogue_.is_staged();
 }
 
 Product::Block Product::block_of(int64_t unit, int64_t end) const {
@@ -72,6 +83,8 @@ Product::Block Product::block_of(int64_t unit, int64_t end) const {
 void Product::multiply(Data data, const Block& block, const float* b, std::byte* scratch) const {
   const auto* table = as<const float*>(scratch + table_at_);
   GemmArgs args;
+  IntegerFinish integers;
+  WeightBlocks blocks;
   args.rows = block.rows;
   args.a_stride = block.rows;
   args.zeros = as<float>(scratch + zeros_at_);
@@ -82,7 +95,13 @@ void Product::multiply(Data data, const Block& block, const float* b, std::byte*
     const Epilogue::Corner corner{block.batch, block.row, strip * kStripCols};
     const bool wraps = strip + 1 == strips_ && block.row + block.rows < rows_;
     args.cols = std::min(kStripCols, cols_ - corner.col);
-    args.c = epilogue_.output(data, corner);
+    args.c = epilogue_.output(data, corner, scratch);
+    if (core_.has_integer_sums) {
+      args.integers = &(integers = epilogue_.integers(data, corner, scratch));
+    }
+    if (core_.blocks.size > 0) {
+      args.blocks = &(blocks = core_.blocks.at(corner.col, data[3], data[4]));
+    }
     args.b = b + strip * strip_stride();
     args.resume = false;
     int64_t segment = 0;
@@ -98,7 +117,7 @@ void Product::multiply(Data data, const Block& block, const float* b, std::byte*
       args.upcoming = !last   ? args.b + args.segments * args.depth * kPanelCols
                       : wraps ? b
                               : b + (strip + 1) * strip_stride();
-      gemm_(args);
+      core_.gemm(args);
       segment += ends_segment ? args.segments : 0;
       args.a_offset = ends_segment ? 0 : args.a_offset + args.depth;
     }
@@ -114,7 +133,7 @@ void gemm_plain(const GemmArgs& args) {
       double sum = args.resume ? result : 0;
       for (int64_t segment = 0; segment < args.segments; ++segment) {
         const float* a = args.a[segment * args.a_stride + row] + args.a_offset;
-        for (int64_t k = 0; k < args.depth; ++k, b += kPanelCols) sum += double{a[k]} * *b;
+        for (int64_t k = 0; k < args.depth; ++k, b += args.b_step) sum += double{a[k]} * *b;
       }
       result = args.finish(static_cast<float>(sum), row, col);
     }

@@ -2,12 +2,25 @@
 // convolutions differ only in where the rows of A are.
 #pragma once
 
+#include <cstring>
 #include "kernels/epilogue.h"
 
 namespace corten::kernels {
 
-// Operands: the output, A, and packed B, whose last axes are [panels, segments * depth, 16]; then
-// the epilogue's.
+// Which GEMM core a product runs on.
+struct Core {
+  GemmFn* gemm;
+  int steps_per_word = 1;  // of B
+  bool has_integer_sums = false;
+  WeightBlocks blocks{};  // without addresses; of size 0 unless B is in blocks
+};
+
+// The second takes the step's first parameter, which is the type of A's elements.
+inline Core float_core(const Request& request) { return {kGemm[request.isa]}; }
+Core narrow_core(const Request& request);
+
+// Operands: the output, A, and packed B, whose last axes are [panels, segments * depth, 16]; for B
+// in blocks, its scales and zeros; then the epilogue's.
 class Product {
  public:
   // Consecutive strips of columns, over one block of rows.
@@ -23,7 +36,8 @@ class Product {
   static constexpr int64_t kStripCols = 64;
 
   Product() = default;
-  Product(const Request& request, size_t own_params, int64_t segments, int64_t depth);
+  Product(const Request& request, const Core& core, size_t own_params, int64_t segments,
+          int64_t depth);
 
   Work work() const { return {split_.tasks(), scratch_bytes_, true, operations_}; }
   const Epilogue& epilogue() const { return epilogue_; }
@@ -34,7 +48,7 @@ class Product {
   void run(Data data, int64_t task, std::byte* scratch, bool padded, const Locate& locate) const {
     auto* table = as<const float*>(scratch + table_at_);
     auto* zeros = as<float>(scratch + zeros_at_);
-    if (padded) clear_zeros(scratch);
+    if (padded) fill_padding(data, scratch);
     if (is_one_tile_high_) {
       run_whole(data, table, zeros, locate(0, 0, rows_, table, zeros), scratch);
       return;
@@ -55,16 +69,15 @@ class Product {
   void run_whole(Data data, const float* const* table, const float* zeros, const float* b,
                  std::byte* scratch) const {
     const Epilogue::Corner corner{};
-    gemm_({rows_, cols_, table, rows_, 0, segments_, depth_, zeros, b, panel_stride(),
-           epilogue_.output(data, corner), epilogue_.output_stride(), false,
-           epilogue_.finish(data, corner), b + strip_stride(), 0});
+    core_.gemm({rows_, cols_, table, rows_, 0, segments_, depth_, zeros, b, panel_stride(),
+                epilogue_.output(data, corner, scratch), epilogue_.output_stride(), false,
+                epilogue_.finish(data, corner), b + strip_stride(), 0});
     epilogue_.map(data, corner, rows_, cols_, scratch);
   }
 
-  void clear_zeros(std::byte* scratch) const {
-    std::fill_n(as<float>(scratch + zeros_at_), depth_, 0.0F);
+  void fill_padding(Data data, std::byte* scratch) const {
+    std::memset(scratch + zeros_at_, epilogue_.padding(data), depth_ * sizeof(float));
   }
-
   template <class Locate>
   void run_block(Data data, const Block& block, std::byte* scratch, const Locate& locate) const {
     const float* b = locate(block.batch, block.row, block.rows,
@@ -79,7 +92,7 @@ class Product {
   Block block_of(int64_t unit, int64_t end) const;
   void multiply(Data data, const Block& block, const float* b, std::byte* scratch) const;
 
-  GemmFn* gemm_ = nullptr;
+  Core core_{};
   bool is_one_tile_high_ = false;
   int64_t rows_ = 0;
   int64_t cols_ = 0;

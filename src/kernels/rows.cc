@@ -95,6 +95,7 @@ void softmax_plain(const SoftmaxArgs& args) {
     for (int64_t col = 0; col < args.cols; ++col) {
       out[col] = args.nan_to_zero && std::isnan(sum) ? 0 : static_cast<float>(out[col] / sum);
     }
+    if (args.factors != nullptr) args.factors[row] = 1;
   }
 }
 

@@ -17,6 +17,7 @@ struct SoftmaxArgs {
   int64_t mask_stride = 0;
   int64_t mask_step = 1;     // along a row: 0 or 1
   bool nan_to_zero = false;  // for rows in which everything is masked
+  float* factors = nullptr;  // if given, each row is left to be multiplied by its entry here
 };
 
 // out = (in - mean) / sqrt(variance + epsilon) * scale + bias, over dense rows. Unless `centred`,
@@ -44,6 +45,16 @@ struct ReduceArgs {
   int64_t across;
 };
 
+// out[row] = the dot product of `vector` and that row of `matrix`.
+struct DotArgs {
+  float* out;
+  const float* vector;
+  const float* matrix;
+  int64_t row_stride;
+  int64_t rows;
+  int64_t depth;
+};
+
 // The largest `count` of a reduction across rows.
 inline constexpr int64_t kMaxReducedAcross = 256;
 
@@ -51,11 +62,13 @@ using SoftmaxFn = void(const SoftmaxArgs&);
 using NormFn = void(const NormArgs&);
 using ReduceFn = void(const ReduceArgs&);
 
+using DotFn = void(const DotArgs&);
 SoftmaxFn softmax_plain;
 NormFn norm_plain;
 ReduceFn reduce_plain;
 
 extern const Variants<SoftmaxFn> kSoftmaxRows;
+extern const Variants<DotFn> kDotRows;  // it has no plain build
 extern const Variants<NormFn> kNormRows;
 extern const Variants<ReduceFn> kReduce;
 

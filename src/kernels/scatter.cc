@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "base/small_types.h"
 #include "kernels/catalog.h"
 #include "kernels/indices.h"
 #include "kernels/map_routine.h"
@@ -24,7 +25,8 @@ class Scatter {
     count_ = indices.dim(0);
     for (const int64_t op : request.params) {
       expect(op >= 0 && op < std::ssize(kMapOps) && request.map_routines[op] != nullptr &&
-             !is_comparison(static_cast<MapOp>(op)));
+             kMapOps[op].operands == 2 && !is_comparison(static_cast<MapOp>(op)) &&
+             !is_small(target_.type));
       combine_ = request.map_routines[op]->find(request.isa, target_.type, target_.type);
       expect(combine_ != nullptr);
     }

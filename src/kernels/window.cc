@@ -6,7 +6,7 @@
 namespace corten::kernels {
 
 Window::Window(const View& input, std::span<const int64_t> params) : input_(input) {
-  expect(input.rank == 5 && input.type == DType::kFloat32 && input.has_dense_rows() &&
+  expect(input.rank == 5 && size_of(input.type) == 4 && input.has_dense_rows() &&
          params.size() >= kParams);
   std::memcpy(axes_.data(), params.data(), sizeof(axes_));
   int64_t volume = std::max<int64_t>(input.dims[0], 1);
@@ -33,6 +33,15 @@ Window Window::tiled(int64_t size) const {
             axis.pad_after};
   }
   return tiles;
+}
+
+Window Window::in_groups(int64_t size) const {
+  Window groups = *this;
+  Axis& axis = groups.axes_[2];
+  axis.outputs = ceil_div(axis.outputs, size);
+  axis.taps += (size - 1) * axis.stride;
+  axis.stride *= size;
+  return groups;
 }
 
 void Window::point(const float* input, int64_t first, int64_t count, const float* padding,

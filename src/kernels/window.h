@@ -5,7 +5,8 @@
 
 namespace corten::kernels {
 
-// The input is float32 [images, depth, height, width, channels] with contiguous channels.
+// The input is [images, depth, height, width, words] with contiguous words: channels of float32, or
+// groups of narrower ones.
 class Window {
  public:
   // A kernel's first parameters are these, for each of the three axes.
@@ -25,6 +26,9 @@ class Window {
   // The window whose pixels are squares of `size` x `size` of this one's, which has no stride.
   Window tiled(int64_t size) const;
 
+  // The window whose pixels are runs of `size` of this one's along the width, which has no
+  // dilation.
+  Window in_groups(int64_t size) const;
   const Axis& axis(int index) const { return axes_[index]; }
   int64_t taps() const { return axes_[0].taps * axes_[1].taps * axes_[2].taps; }
   int64_t pixels() const {
@@ -50,11 +54,16 @@ struct WindowArgs {
   int64_t taps;
   int64_t pixels;
   int64_t channels;
+  // The input is uint8. So is a pool's output, and a convolution's is its int32 sums, unfinished.
+  bool has_bytes;
   float* out;
   int64_t out_stride;
-  const float* weights;   // [taps, channels], for a depthwise convolution
-  Finish finish;          // likewise
-  const float* divisors;  // one per pixel for an average; null for a maximum
+  const float* weights = nullptr;   // [taps, channels], for a depthwise convolution
+  Finish finish{};                  // likewise
+  const float* divisors = nullptr;  // one per pixel for an average; null for a maximum
+  // Where the table's pixels are groups: the image's width, and the first group's place in it.
+  int64_t width = 0;
+  int64_t first_x = 0;
 };
 
 using WindowFn = void(const WindowArgs&);
@@ -62,5 +71,12 @@ WindowFn depthwise_plain;
 WindowFn pool_plain;
 extern const Variants<WindowFn> kDepthwise;
 extern const Variants<WindowFn> kPool;
+
+// A depthwise convolution in groups of pixels, which loads each input once for all the taps across.
+// The sums fill half of the narrowest register file, and the usual image sizes are multiples of it.
+inline constexpr int kGroupPixels = 7;
+// Null where there is none for so many taps across and this stride.
+using SlideLookup = WindowFn*(int64_t taps, int64_t stride, bool has_bytes);
+extern const Variants<SlideLookup> kFindSlide;
 
 }  // namespace corten::kernels

@@ -26,7 +26,7 @@ class Winograd {
            (weights.dim(0) == 16 || weights.dim(0) == 36) &&
            weights.dim(1) == ceil_div(outputs_, kPanelCols) && weights.dim(2) == channels_ &&
            weights.dim(3) == kPanelCols && request.operands[0].dim(0) == 1 &&
-           direct_.window().taps() == 9);
+           direct_.window().taps() == 9 && !direct_.epilogue().is_staged());
     positions_ = weights.dim(0);
     position_weights_ = weights.count(1, 4);
     tile_ = positions_ == 36 ? 4 : 2;
@@ -162,7 +162,7 @@ class Winograd {
       Epilogue::Corner corner{0, (line / down * height_ + y) * width_ + x, strip * kStripCols};
       const bool is_finite = transform_output_(
           {tile_, as<float>(scratch + products_at_) + index * kStripCols, product_stride_, channels,
-           epilogue.output(data, corner), epilogue.output_stride(), width_, rows, cols,
+           epilogue.output(data, corner, scratch), epilogue.output_stride(), width_, rows, cols,
            epilogue.finish(data, corner)});
       for (int64_t row = 0; row < rows; ++row, corner.row += width_) {
         // The transforms spread an infinity or NaN over the whole tile, so such a tile is redone.

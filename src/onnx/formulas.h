@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/builder.h"
+#include "onnx/lowering.h"
 
 namespace corten::onnx {
 
@@ -16,6 +17,11 @@ inline graph::Val real(graph::Graph& graph, graph::Dim size, DType type = DType:
 graph::Val weight_at(graph::Val distance, std::optional<double> a);
 
 graph::Val log_softmax(graph::Val x, int axis);
+
+// The rest of ONNX Runtime's Attention, once the queries, keys and values are made. The last three
+// may be null.
+graph::Vals attend_to_projection(Call& call, graph::Val projected, graph::Val mask, graph::Val past,
+                                 graph::Val bias);
 
 // An activation that another operator names in an attribute. It takes the parameters that it has
 // from the front of the lists, and uses its defaults once they run out.

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "onnx/axis_classes.h"
 #include "onnx/scope.h"
 
 namespace corten::onnx {
@@ -49,10 +50,11 @@ void add_sequence_ports(std::vector<graph::Signature>& ports, std::string_view n
   ports.push_back({cat(name, ".shapes"), {{}, {kShapeRowSize}}, PortKind::kShapes});
 }
 
-// Gives the inputs their shapes. Axes of one name have one size, as ONNX defines.
+// Gives the inputs their shapes. Each axis gets the symbol of its class.
 class InputDeclarer {
  public:
-  InputDeclarer(graph::Graph& graph, InputFacts facts) : graph_(graph), facts_(std::move(facts)) {}
+  InputDeclarer(graph::Graph& graph, InputFacts facts, AxisClasses& classes)
+      : graph_(graph), facts_(std::move(facts)), classes_(classes) {}
 
   void declare(const std::vector<const ValueDef*>& inputs, Scope& scope) {
     resolve_names(inputs);
@@ -86,13 +88,11 @@ class InputDeclarer {
   struct Known {
     int64_t size = -1;
     int64_t limit = graph::kMaxAxisSize;
-    std::optional<Dim> symbol;
   };
 
-  // Some exporters name every unknown size "?" or "-1", and mean no more by it.
   Known& known_of(const graph::Signature& signature, size_t axis) {
     const std::string& name = signature.axes[axis].name;
-    const bool is_shared = !name.empty() && name != "?" && name != "-1" && name != "None";
+    const bool is_shared = is_telling(name);
     return known_[is_shared ? std::pair(name, SIZE_MAX) : std::pair(signature.name, axis)];
   }
 
@@ -194,30 +194,23 @@ class InputDeclarer {
     if (signature.axes[axis].size >= 0) return signature.axes[axis].size;
     Known& known = known_of(signature, axis);
     if (known.size >= 0) return known.size;
-    if (!known.symbol) {
-      // A batch of one; otherwise a common sequence length or image size.
-      const size_t rank = signature.axes.size();
-      const int64_t typical = axis == 0 && rank > 1 ? 1 : rank < 4 ? 128 : 224;
-      const std::string& name = signature.axes[axis].name;
-      known.symbol = graph_.dims.symbol(
-          name.empty() ? cat(signature.name, "[", axis, "]") : name,
-          {0, known.limit, known.limit < graph::kMaxAxisSize ? known.limit : typical});
-    }
-    return *known.symbol;
+    // A batch of one; otherwise a common sequence length or image size.
+    const size_t rank = signature.axes.size();
+    const int64_t typical = axis == 0 && rank > 1 ? 1 : rank < 4 ? 128 : 224;
+    const std::string& name = signature.axes[axis].name;
+    return classes_.next_axis(
+        graph_, name.empty() ? cat(signature.name, "[", axis, "]") : name,
+        {0, known.limit, known.limit < graph::kMaxAxisSize ? known.limit : typical});
   }
 
   graph::Graph& graph_;
   InputFacts facts_;
+  AxisClasses& classes_;
   std::map<std::pair<std::string, size_t>, Known> known_;
 };
 
-}  // namespace
-
-void import_model(Bytes file, const ReadExternal& read_external, const InputFacts& facts,
-                  graph::Graph& graph) {
-  const ModelDef model = parse_model(file);
-  check_operators(model);
-
+void lower_model(const ModelDef& model, const ReadExternal& read_external, const InputFacts& facts,
+                 AxisClasses& classes, graph::Graph& graph) {
   // Older files list their initializers among the inputs.
   std::set<std::string_view> initialized;
   for (const TensorDef& tensor : model.graph.initializers) initialized.insert(tensor.name);
@@ -228,7 +221,7 @@ void import_model(Bytes file, const ReadExternal& read_external, const InputFact
 
   Importer importer(graph, model, read_external);
   Scope scope(importer);
-  InputDeclarer(graph, facts).declare(inputs, scope);
+  InputDeclarer(graph, facts, classes).declare(inputs, scope);
   const Vals results = scope.lower(model.graph);
   if (results.empty()) fail(ErrorKind::kInvalidModel, "the model has no outputs");
   graph.main.results = pointers_of(importer.pack(results));
@@ -242,6 +235,32 @@ void import_model(Bytes file, const ReadExternal& read_external, const InputFact
       graph.outputs.back().rank = importer.rank_of(results[index]);
     }
   }
+}
+
+bool repeats_a_name(const GraphDef& definition) {
+  std::set<std::string_view> names;
+  for (const ValueDef& input : definition.inputs) {
+    for (const ValueDef::Axis& axis : input.shape.value_or(std::vector<ValueDef::Axis>())) {
+      if (is_telling(axis.name) && !names.insert(axis.name).second) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void import_model(Bytes file, const ReadExternal& read_external, const InputFacts& facts,
+                  graph::Graph& graph) {
+  const ModelDef model = parse_model(file);
+  check_operators(model);
+  AxisClasses classes;
+  if (repeats_a_name(model.graph)) {
+    graph::Graph trial;
+    const bool has_failed =
+        try_shapes([&] { lower_model(model, read_external, facts, classes, trial); }).has_value();
+    classes = has_failed ? AxisClasses::by_name() : classes.joined_as_in(trial);
+  }
+  lower_model(model, read_external, facts, classes, graph);
 }
 
 }  // namespace corten::onnx

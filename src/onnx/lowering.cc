@@ -130,6 +130,14 @@ void Call::expect_shape(size_t input, const Shape& shape) const {
   }
 }
 
+Vals Call::lower_as(std::string_view name, Vals inputs, int64_t opset) {
+  Call other(scope_, node_, opset, std::move(inputs));
+  other.read_ = read_;
+  Vals outputs = find_lowering("", name)(other);
+  read_ = other.read_;
+  return outputs;
+}
+
 const GraphDef& Call::graph_attribute(std::string_view name) {
   const AttributeDef* found = attribute(name);
   if (found == nullptr || !found->graph) {
@@ -159,12 +167,16 @@ void Call::check_all_attributes_read() const {
 const OperatorTable& operator_table() {
   static const OperatorTable* const table = [] {
     auto* lowerings = new OperatorTable;
-    for (const auto family :
-         {attention_operators, control_operators, convolution_operators, einsum_operators,
-          elementwise_operators, indexing_operators, layer_operators, loss_operators,
-          pooling_operators, quantization_operators, random_operators, recurrent_operators,
-          reduction_operators, resize_operators, sampling_operators, selection_operators,
-          sequence_operators, shape_operators, signal_operators}) {
+    for (const auto family : {attention_operators,       control_operators,
+                              convolution_operators,     einsum_operators,
+                              elementwise_operators,     indexing_operators,
+                              layer_operators,           loss_operators,
+                              pooling_operators,         quantization_operators,
+                              quantized_layer_operators, random_operators,
+                              recurrent_operators,       reduction_operators,
+                              resize_operators,          sampling_operators,
+                              selection_operators,       sequence_operators,
+                              shape_operators,           signal_operators}) {
       for (const Operator& entry : family()) {
         lowerings->emplace(std::pair(entry.domain, entry.name), entry.lower);
       }

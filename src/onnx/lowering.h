@@ -66,6 +66,9 @@ class Call {
   // Of an input that may be absent.
   void expect_shape(size_t input, const Shape& shape) const;
 
+  // Lowers a standard operator, which reads this node's attributes, on these inputs.
+  Vals lower_as(std::string_view name, Vals inputs, int64_t opset = 21);
+
   const GraphDef& graph_attribute(std::string_view name);
   Vals lower_graph(std::string_view name, const Vals& inputs = {});
 
@@ -101,6 +104,7 @@ std::vector<Operator> layer_operators();
 std::vector<Operator> loss_operators();
 std::vector<Operator> pooling_operators();
 std::vector<Operator> quantization_operators();
+std::vector<Operator> quantized_layer_operators();
 std::vector<Operator> random_operators();
 std::vector<Operator> recurrent_operators();
 std::vector<Operator> reduction_operators();

@@ -104,7 +104,8 @@ struct CompiledFunction::State {
     executor.emplace(program, runtime::Executor::Setting{&model.catalog,
                                                          kernels::isa_of(best_capability()),
                                                          dispatcher.get(),
-                                                         {default_allocator(), &workspace}});
+                                                         {default_allocator(), &workspace},
+                                                         host::dot_products(best_capability())});
     executor->reserve(model.temporary_bytes, model.scratch_bytes);
     workspace.kept = workspace.used;
   }

@@ -256,7 +256,7 @@ void Executor::plan(int64_t index) {
     if (views[0].count() > 0) {
       state.work = setting_.catalog->kernels[static_cast<size_t>(step.kernel)]->plan(
           {std::span(views).first(step.operands.count), std::span(params).first(step.params.count),
-           setting_.isa, threads_, setting_.catalog->map_routines},
+           setting_.isa, threads_, setting_.catalog->map_routines, setting_.dots},
           state.plan);
     }
     state.effort = static_cast<int32_t>(std::min(

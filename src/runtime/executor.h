@@ -19,6 +19,7 @@ class Executor {
     kernels::Isa isa = kernels::Isa::kPlain;
     Dispatcher* dispatcher = nullptr;  // null runs everything on the calling thread
     MemorySource memory{};
+    host::DotProducts dots{};
   };
 
   // Is told of each step that runs.

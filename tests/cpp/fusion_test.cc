@@ -12,11 +12,10 @@ TEST(Fusion, AnEncoderLayerIsNineSteps) {
 }
 
 TEST(Fusion, AConvolutionalNetworkStaysChannelsLast) {
-  EXPECT_EQ(
-      operations(load(small_resnet())),
-      Names({"copy", "copy", "conv 5x5/2 + bias + relu", "max_pool 3x3/2",
-             "winograd_conv 3x3 + bias + relu", "conv 1x1 + bias + add + relu",
-             "depthwise_conv 3x3 + bias + mul add max min mul", "reduce: mean", "matmul + bias"}));
+  EXPECT_EQ(operations(load(small_resnet())),
+            Names({"copy", "copy", "conv 5x5/2 + bias + relu", "max_pool 3x3/2",
+                   "winograd_conv 3x3 + bias + relu", "conv 1x1 + bias + add + relu",
+                   "depthwise_conv 3x3 + bias + hard_swish", "reduce: mean", "matmul + bias"}));
 }
 
 // Compiles a formula over x [3, 8], checks it against the unoptimised model, and returns its steps.

@@ -78,6 +78,26 @@ void interleave_three(const CopyArgs args) {
   }
 }
 
+// From the planes of narrow elements to the words that they share. Needs at least 16 rows.
+template <class T>
+void interleave_words(const CopyArgs args) {
+  constexpr hn::Full128<T> kTag;
+  constexpr int64_t kRows = hn::MaxLanes(kTag);
+  HWY_ALIGN std::array<T, kRows * kSize / sizeof(T)> words;
+  for (int64_t next_row = 0; next_row < args.rows; next_row += kRows) {
+    const int64_t row = HWY_MIN(next_row, args.rows - kRows);
+    const auto plane = [&](int64_t col) CORTEN_INLINE_LAMBDA {
+      return load_unaligned(kTag, args.from + (row + col * args.from_col) * int64_t{sizeof(T)});
+    };
+    if constexpr (sizeof(T) == 1) {
+      hn::StoreInterleaved4(plane(0), plane(1), plane(2), plane(3), kTag, words.data());
+    } else {
+      hn::StoreInterleaved2(plane(0), plane(1), kTag, words.data());
+    }
+    hwy::CopyBytes<sizeof(words)>(words.data(), args.to + row * kSize);
+  }
+}
+
 void copy_rectangle(const CopyArgs& args) {
   const bool suits = args.element_size == kSize && args.to_col == 1;
   if (suits && args.from_col == 1 && args.cols >= kLanes) {
@@ -95,6 +115,10 @@ void copy_rectangle(const CopyArgs& args) {
   } else if (suits && args.from_row == 1 && args.rows >= kLanes && args.cols == 3 &&
              args.to_row == 3) {
     interleave_three(args);
+  } else if (args.element_size < kSize && args.cols * args.element_size == kSize &&
+             args.to_col == 1 && args.to_row == args.cols && args.from_row == 1 &&
+             args.rows >= 16) {
+    args.element_size == 1 ? interleave_words<uint8_t>(args) : interleave_words<uint16_t>(args);
   } else {
     copy_plain(args);
   }

@@ -19,6 +19,7 @@ HWY_INLINE Float at_most(Float x, Float high) { return hn::IfThenElse(hn::Lt(hig
 template <class Access>
 HWY_INLINE Float finish_vector(const Finish& finish, Float sum, int64_t row, int64_t col,
                                Access access) {
+  if (finish.scale != nullptr) sum = hn::Mul(sum, access.load(Floats(), finish.scale + col));
   if (finish.bias != nullptr) sum = hn::Add(sum, access.load(Floats(), finish.bias + col));
   if (finish.addend != nullptr) {
     sum = hn::Add(sum, access.load(Floats(), finish.addend + row * finish.addend_stride + col));

@@ -45,6 +45,10 @@ HWY_INLINE auto apply(V a, V b) {
   if constexpr (kOp == kSigmoid) return sigmoid(a);
   if constexpr (kOp == kErf) return erf(a);
   if constexpr (kOp == kGelu) return gelu(a);
+  if constexpr (kOp == kSilu) return hn::Mul(a, sigmoid(a));
+  if constexpr (kOp == kTanhGelu) return tanh_gelu(a);
+  if constexpr (kOp == kHardSwish) return hard_swish(a);
+  if constexpr (kOp == kLeaky) return hn::IfThenElse(hn::Lt(a, splat(0)), hn::Mul(a, b), a);
   if constexpr (kOp == kAdd) return hn::Add(a, b);
   if constexpr (kOp == kSub) return hn::Sub(a, b);
   if constexpr (kOp == kMul) return hn::Mul(a, b);
@@ -79,6 +83,14 @@ void map_vectors(const MapArgs& shared_args) {
             access.store(
                 hn::IfThenElse(is_false, access.load(kTag, c + at), access.load(kTag, b + at)),
                 kTag, as<T>(out) + at);
+          } else if constexpr (kOp == kQuantize) {
+            // What is too large to be rounded this way saturates. So does a NaN, to 0.
+            const Float steps =
+                hn::Add(round_small(hn::Div(access.load(kTag, a + at), access.load(kTag, b + at))),
+                        access.load(kTag, c + at));
+            const Float within =
+                hn::IfThenElseZero(hn::Gt(steps, splat(0)), hn::Min(steps, splat(255)));
+            store_bytes(hn::ConvertInRangeTo(Ints(), within), as<uint8_t>(out) + at, access);
           } else {
             const auto result =
                 apply<kOp>(access.load(kTag, a + at),
@@ -95,8 +107,60 @@ void map_vectors(const MapArgs& shared_args) {
   }
 }
 
+// To or from float32. With kDequantize, the scale and the zero come first.
+template <MapOp kOp, class From, class To = float>
+void convert_vectors(const MapArgs& shared_args) {
+  const MapArgs args = shared_args;
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const auto* scale = reinterpret_cast<const float*>(args.in[0] + row * args.in_stride[0]);
+    const auto* zero = reinterpret_cast<const float*>(args.in[1] + row * args.in_stride[1]);
+    const auto* in = reinterpret_cast<const From*>(args.in[2] + row * args.in_stride[2]);
+    To* out = as<To>(args.out + row * args.out_stride);
+    for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      constexpr hn::Rebind<To, Floats> kTo;
+      Float x = load_floats(in + at, access);
+      if constexpr (kOp == kDequantize) {
+        x = hn::Mul(hn::Sub(x, load_floats(zero + at, access)), load_floats(scale + at, access));
+      }
+      if constexpr (std::is_same_v<To, float>) {
+        access.store(x, kTo, out + at);
+      } else {
+        access.store(hn::DemoteTo(kTo, x), kTo, out + at);
+      }
+    });
+  }
+}
+
+MapFn* find_cast(DType from, DType to) {
+  // Highway's stand-in for the float16 instructions does not keep infinities.
+  constexpr bool kHasFloat16 = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+  if (from == DType::kFloat32 && to == DType::kBFloat16) {
+    return convert_vectors<kCast, float, hwy::bfloat16_t>;
+  }
+  if constexpr (kHasFloat16) {
+    if (from == DType::kFloat32 && to == DType::kFloat16) {
+      return convert_vectors<kCast, float, hwy::float16_t>;
+    }
+    if (from == DType::kFloat16 && to == DType::kFloat32) {
+      return convert_vectors<kCast, hwy::float16_t>;
+    }
+  }
+  if (to != DType::kFloat32) return nullptr;
+  switch (from) {
+    case DType::kBFloat16: return convert_vectors<kCast, hwy::bfloat16_t>;
+    case DType::kUInt8: return convert_vectors<kCast, uint8_t>;
+    case DType::kInt32: return convert_vectors<kCast, int32_t>;
+    default: return nullptr;
+  }
+}
+
 template <MapOp kOp>
-MapFn* find_map(DType operand, DType /*result*/) {
+MapFn* find_map(DType operand, DType result) {
+  if constexpr (kOp == kCast) return find_cast(operand, result);
+  if constexpr (kOp == kDequantize) {
+    if (operand == DType::kUInt8) return convert_vectors<kOp, uint8_t>;
+    if (operand == DType::kInt8) return convert_vectors<kOp, int8_t>;
+  }
   constexpr bool kPlainOnly = kOp == kCast || is_scalar_only(kOp) || !takes(kOp, DType::kFloat32);
   if constexpr (!kPlainOnly) {
     if (operand == DType::kFloat32) return map_vectors<kOp, float>;

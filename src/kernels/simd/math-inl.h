@@ -8,6 +8,7 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include "base/operations.h"
 #include "kernels/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -33,6 +34,16 @@ HWY_INLINE Float log(Float x) {
 HWY_INLINE Float sigmoid(Float x) {
   const Float e = exp_nonpositive(hn::Neg(hn::Abs(x)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), e, splat(1)), hn::Add(e, splat(1)));
+}
+
+HWY_INLINE Float tanh_gelu(Float x) {
+  return hn::Mul(x,
+                 sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), kTanhGeluLinear, kTanhGeluCubic))));
+}
+
+// A NaN is lost in the clamp, and comes back in the product.
+HWY_INLINE Float hard_swish(Float x) {
+  return hn::Mul(x, hn::Clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), splat(0), splat(1)));
 }
 
 // Half the operations of Highway's Tanh.

@@ -38,45 +38,98 @@ HWY_INLINE double sum_row(int64_t cols, const Term& term) {
 // sum overlaps the work on the others.
 constexpr int64_t kRowsAtOnce = 4;
 
-void softmax_rows(const SoftmaxArgs& shared_args) {
-  const SoftmaxArgs args = shared_args;
+// Rows much shorter than a vector share their exponentials' vectors.
+void softmax_short_rows(const SoftmaxArgs args) {
+  constexpr int64_t kRows = 256;
+  for (int64_t first = 0; first < args.rows; first += kRows) {
+    const int64_t count = HWY_MIN(kRows, args.rows - first) * args.cols;
+    const float* in = args.in + first * args.cols;
+    float* out = args.out + first * args.cols;
+    for (int64_t row = 0; row < count; row += args.cols) {
+      float largest = in[row];
+      for (int64_t at = row + 1; at < row + args.cols; ++at) largest = HWY_MAX(largest, in[at]);
+      for (int64_t at = row; at < row + args.cols; ++at) out[at] = in[at] - largest;
+    }
+    for_vectors(0, count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      access.store(exp_nonpositive(access.load(kTag, out + at)), kTag, out + at);
+    });
+    for (int64_t row = 0; row < count; row += args.cols) {
+      float sum = 0;
+      for (int64_t at = row; at < row + args.cols; ++at) sum += out[at];
+      for (int64_t at = row; at < row + args.cols; ++at) out[at] /= sum;
+    }
+  }
+}
+
+template <bool kHasMaskRows>
+void softmax_long_rows(const SoftmaxArgs args) {
   for (int64_t first = 0; first < args.rows; first += kRowsAtOnce) {
     const int64_t count = HWY_MIN(kRowsAtOnce, args.rows - first);
     std::array<float, kRowsAtOnce> found;
+    const auto scores_of = [&](int64_t row) CORTEN_INLINE_LAMBDA {
+      const float* in = args.in + row * args.cols;
+      const float* mask = args.mask + row * args.mask_stride;
+      const float bias = args.mask != nullptr && !kHasMaskRows ? *mask : 0;
+      return [=, scale = args.scale](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+        return hn::MulAdd(access.load(kTag, in + at), splat(scale),
+                          kHasMaskRows ? access.load(kTag, mask + at) : splat(bias));
+      };
+    };
     for (int64_t index = 0; index < count; ++index) {
-      const float* in = args.in + (first + index) * args.cols;
-      const float* mask = args.mask + (first + index) * args.mask_stride;
-      float* out = args.out + (first + index) * args.cols;
-      const bool has_mask_row = args.mask != nullptr && args.mask_step != 0;
-      const Float row_bias = splat(args.mask != nullptr && !has_mask_row ? *mask : 0);
+      const auto score = scores_of(first + index);
       Float largest = splat(-kInfinity);
+      Float other = largest;  // a second chain
       for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-        const Float bias = has_mask_row ? access.load(kTag, mask + at) : row_bias;
-        const Float score = hn::MulAdd(access.load(kTag, in + at), splat(args.scale), bias);
-        access.store(score, kTag, out + at);
-        largest = hn::Max(largest, access.keep_or(score, largest));
+        other = hn::Max(other, access.keep_or(score(at, access), other));
+        std::swap(largest, other);
       });
-      found[index] = hn::ReduceMax(kTag, largest);
+      found[index] = hn::ReduceMax(kTag, hn::Max(largest, other));
     }
     for (int64_t index = 0; index < count; ++index) {
+      const auto score = scores_of(first + index);
       float* out = args.out + (first + index) * args.cols;
       const Float largest = splat(found[index]);
       const double sum = sum_row(args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-        const Float e = exp_nonpositive(hn::Sub(access.load(kTag, out + at), largest));
+        const Float e = exp_nonpositive(hn::Sub(score(at, access), largest));
         access.store(e, kTag, out + at);
         return e;
       });
-      found[index] = 1 / static_cast<float>(sum);
+      found[index] = args.cols > 0 ? 1 / static_cast<float>(sum) : 1;
     }
     for (int64_t index = 0; index < count; ++index) {
       float* out = args.out + (first + index) * args.cols;
       const bool zero = args.nan_to_zero && std::isnan(found[index]);
+      if (args.factors != nullptr) args.factors[first + index] = zero ? 1 : found[index];
+      if (args.factors != nullptr && !zero) continue;
       const Float factor = splat(found[index]);
       for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
         access.store(zero ? splat(0) : hn::Mul(access.load(kTag, out + at), factor), kTag,
                      out + at);
       });
     }
+  }
+}
+
+void softmax_rows(const SoftmaxArgs& args) {
+  if (args.mask != nullptr && args.mask_step != 0) {
+    softmax_long_rows<true>(args);
+  } else if (args.cols < 8 && args.factors == nullptr && args.mask == nullptr && args.scale == 1 &&
+             !args.nan_to_zero) {
+    softmax_short_rows(args);
+  } else {
+    softmax_long_rows<false>(args);
+  }
+}
+
+void dot_rows(const DotArgs& shared_args) {
+  const DotArgs args = shared_args;
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const float* in = args.matrix + row * args.row_stride;
+    Float sum = splat(0);
+    for_vectors(0, args.depth, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      sum = hn::MulAdd(access.load(kTag, in + at), access.load(kTag, args.vector + at), sum);
+    });
+    args.out[row] = hn::ReduceSum(kTag, sum);
   }
 }
 
@@ -155,12 +208,15 @@ void sum_across(const float* in, float* out, const ReduceArgs& args, double divi
 void extreme_along(const float* in, float* out, const ReduceArgs& args, float sign) {
   for (int64_t row = 0; row < args.count; ++row, in += args.length) {
     Float best = splat(-kInfinity);
+    Float other = best;  // a second chain
     auto nans = hn::MaskFalse(kTag);
     for_vectors(0, args.length, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
       const Float x = hn::Mul(access.load(kTag, in + at), splat(sign));
       nans = hn::Or(nans, hn::IsNaN(x));
-      best = hn::Max(best, access.keep_or(x, splat(-kInfinity)));
+      other = hn::Max(other, access.keep_or(x, splat(-kInfinity)));
+      std::swap(best, other);
     });
+    best = hn::Max(best, other);
     out[row] = hn::AllFalse(kTag, nans) ? sign * hn::ReduceMax(kTag, best) : NAN;
   }
 }
@@ -198,6 +254,7 @@ HWY_AFTER_NAMESPACE();
 namespace corten::kernels {
 
 const Variants<SoftmaxFn> kSoftmaxRows = CORTEN_VARIANTS(softmax_plain, softmax_rows);
+const Variants<DotFn> kDotRows = CORTEN_VARIANTS(nullptr, dot_rows);
 const Variants<NormFn> kNormRows = CORTEN_VARIANTS(norm_plain, norm_rows);
 const Variants<ReduceFn> kReduce = CORTEN_VARIANTS(reduce_plain, reduce);
 

@@ -10,6 +10,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 HWY_BEFORE_NAMESPACE();
 namespace corten::kernels::HWY_NAMESPACE {
@@ -18,6 +19,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
 using Float = hn::Vec<Floats>;
+using Ints = hn::ScalableTag<int32_t>;
+using Int = hn::Vec<Ints>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
@@ -59,6 +62,41 @@ HWY_INLINE void for_vectors(int64_t first, int64_t end, const Body& body) {
   int64_t at = first;
   for (; at + kStep <= end; at += kStep) body(at, WholeVector());
   if (at < end) body(at, PartVector{static_cast<size_t>(end - at)});
+}
+
+// Calls `body(index)` with each constant index below kCount, so that arrays become registers.
+template <int kCount, class Body>
+HWY_INLINE void unrolled(const Body& body) {
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) CORTEN_INLINE_LAMBDA {
+    (body(std::integral_constant<int, kIndex>()), ...);
+  }(std::make_integer_sequence<int, kCount>());
+}
+
+// Elements of any type that float32 holds, or int32.
+template <class T, class Access>
+HWY_INLINE Float load_floats(const T* from, Access access) {
+  const auto v = access.load(hn::Rebind<T, Floats>(), from);
+  if constexpr (std::is_same_v<T, float>) {
+    return v;
+  } else if constexpr (std::is_same_v<T, int32_t>) {
+    return hn::ConvertTo(Floats(), v);
+  } else if constexpr (sizeof(T) == 1) {
+    return hn::ConvertTo(Floats(), hn::PromoteTo(Ints(), v));
+  } else {
+    return hn::PromoteTo(Floats(), v);
+  }
+}
+
+// Of values from 0 to 255.
+template <class Access>
+HWY_INLINE void store_bytes(Int v, uint8_t* to, Access access) {
+  constexpr hn::Rebind<uint8_t, Ints> kBytes;
+  access.store(hn::TruncateTo(kBytes, hn::BitCast(hn::RebindToUnsigned<Ints>(), v)), kBytes, to);
+}
+
+// To the nearest integer, ties to even, for values below 2^22.
+HWY_INLINE Float round_small(Float x) {
+  return hn::Sub(hn::Add(x, splat(0x1.8p23F)), splat(0x1.8p23F));
 }
 
 // Highway's Min and Max leave NaN to the target; these return it from either side.

@@ -1,6 +1,7 @@
 // Written as plain products and a softmax, which the compiler recognises and fuses.
 #include <cmath>
 
+#include "onnx/formulas.h"
 #include "onnx/lowering.h"
 
 namespace corten::onnx {
@@ -139,28 +140,9 @@ Val attend_with_key_mask(Call& call, Attender& attender, Val mask, Val bias) {
 }
 
 Vals projected_attention(Call& call) {
-  for (const char* option : {"do_rotary", "past_present_share_buffer"}) {
-    if (call.flag(option)) Call::refuse(option, "1");
-  }
-  const Val projected =
-      call.optional(2) ? matmul(call[0], call[1]) + call[2] : matmul(call[0], call[1]);
-  const Dim third = floor_div(projected->dim(-1), 3);
-  const Shape widths = call.list("qkv_hidden_sizes", SIZE_MAX).value_or(Shape(3, third));
-  const Vals parts = split(projected, -1, widths);
-  if (parts.size() != 3) fail(ErrorKind::kInvalidModel, "expected 3 hidden sizes");
-  const int64_t heads = call.integer("num_heads");
-  Attender attender(split_heads(parts[0], heads), split_heads(parts[1], heads),
-                    split_heads(parts[2], heads));
-  if (call.optional(4)) {
-    const Vals past = split(call[4], 0, {1, 1});
-    attender.prepend(drop_axes(past[0], {0}), drop_axes(past[1], {0}));
-  }
-  Vals outputs = {attend_with_key_mask(call, attender, call.optional(3), call.optional(5))};
-  if (call.output_count() > 1) {
-    outputs.push_back(
-        graph::concat({unsqueeze(attender.keys, 0), unsqueeze(attender.values, 0)}, 0));
-  }
-  return outputs;
+  const Val product = matmul(call[0], call[1]);
+  return attend_to_projection(call, call.optional(2) ? product + call[2] : product,
+                              call.optional(3), call.optional(4), call.optional(5));
 }
 
 Vals multi_head_attention(Call& call) {
@@ -290,6 +272,29 @@ Vals group_query_attention(Call& call) {
 }
 
 }  // namespace
+
+Vals attend_to_projection(Call& call, Val projected, Val mask, Val past, Val bias) {
+  for (const char* option : {"do_rotary", "past_present_share_buffer"}) {
+    if (call.flag(option)) Call::refuse(option, "1");
+  }
+  const Dim third = floor_div(projected->dim(-1), 3);
+  const Shape widths = call.list("qkv_hidden_sizes", SIZE_MAX).value_or(Shape(3, third));
+  const Vals parts = split(projected, -1, widths);
+  if (parts.size() != 3) fail(ErrorKind::kInvalidModel, "expected 3 hidden sizes");
+  const int64_t heads = call.integer("num_heads");
+  Attender attender(split_heads(parts[0], heads), split_heads(parts[1], heads),
+                    split_heads(parts[2], heads));
+  if (past) {
+    const Vals halves = split(past, 0, {1, 1});
+    attender.prepend(drop_axes(halves[0], {0}), drop_axes(halves[1], {0}));
+  }
+  Vals outputs = {attend_with_key_mask(call, attender, mask, bias)};
+  if (call.output_count() > 1) {
+    outputs.push_back(
+        graph::concat({unsqueeze(attender.keys, 0), unsqueeze(attender.values, 0)}, 0));
+  }
+  return outputs;
+}
 
 std::vector<Operator> attention_operators() {
   return {

@@ -82,11 +82,7 @@ Val selu(Call& call, Val x) {
   return (max(x, 0) + negative) * call.real("gamma", 1.05070102214813232421875F);
 }
 
-// (1 + tanh(u)) / 2 is sigmoid(2u).
-Val tanh_gelu(Val x) {
-  const double scale = 2 * std::sqrt(2 / std::numbers::pi);
-  return x * apply(kSigmoid, x * (x * x * (0.044715 * scale) + scale));
-}
+Val tanh_gelu(Val x) { return apply(kTanhGelu, x); }
 
 Val gelu(Call& call, Val x) {
   return call.choice("approximate", {"none", "tanh"}) == 0 ? apply(kGelu, x) : tanh_gelu(x);
@@ -96,13 +92,16 @@ Val bias_gelu(Call& call, Val x) { return apply(kGelu, biased(call, x)); }
 Val fast_gelu(Call& call, Val x) { return tanh_gelu(biased(call, x)); }
 Val quick_gelu(Call& call, Val x) { return x * apply(kSigmoid, x * call.real("alpha", 1.702F)); }
 
-Val leaky(Val x, Val slope) { return max(x, 0) + min(x, 0) * slope; }
+Val leaky(Val x, Val slope) {
+  return x->type == DType::kFloat32 ? graph::map(kLeaky, {x, slope})
+                                    : max(x, 0) + min(x, 0) * slope;
+}
 Val leaky_relu(Call& call, Val x) { return leaky(x, like(x, call.real("alpha", 0.01F))); }
 Val prelu(Call& call, Val x) {
   const bool is_per_channel = call.opset() < 7 && call[1]->rank() == 1 && x->rank() > 1;
   return leaky(x, cast(is_per_channel ? along(call[1], 1, x->rank()) : call[1], x->type));
 }
-Val hard_swish(Call& /*call*/, Val x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
+Val hard_swish(Call& /*call*/, Val x) { return apply(kHardSwish, x); }
 Val hard_sigmoid(Call& call, Val x) {
   return hard_sigmoid(x, call.real("alpha", 0.2F), call.real("beta", 0.5F));
 }
@@ -127,8 +126,9 @@ Vals bit_shift(Call& call) {
 
 Vals cast_to(Call& call, DType type) {
   const size_t rounding = call.choice("round_mode", {"up", "down", "nearest"});
-  return {cast(call[0], type,
-               {call.flag("saturate", true), static_cast<graph::Narrowing::Rounding>(rounding)})};
+  return {
+      cast(call[0], type,
+           {call.flag("saturate", true), static_cast<graph::Narrowing::Rounding>(rounding), true})};
 }
 
 Vals clip(Call& call) {

@@ -1,5 +1,6 @@
 // Converting to and from quantized types, and the products of quantized tensors.
 #include "base/small_types.h"
+#include "graph/narrow.h"
 #include "onnx/window.h"
 
 namespace corten::onnx {
@@ -25,6 +26,9 @@ Val spread(Call& call, Val values, Val x) {
 // `steps` is the real value over the scale. `zero` may be null.
 Val quantized(Val steps, Val zero, DType type, bool saturates = true) {
   steps = cast(steps, graph::computed_type(steps->type));
+  if (is_byte(type) && steps->type == DType::kFloat32) {
+    return quantize(steps, like(steps, 1), zero, type);
+  }
   if (!is_float(type)) steps = graph::map(MapOp::kRound, {steps});
   if (zero) steps = steps + cast(zero, steps->type);
   if (is_float(type)) return cast(steps, type, {saturates});
@@ -47,29 +51,30 @@ Vals quantize_linear(Call& call) {
   const DType precision = type_attribute(
       call, "precision",
       is_float(call[1]->type) && !is_small(call[1]->type) ? call[1]->type : DType::kFloat32);
-  return {quantized(cast(x, precision) / cast(spread(call, call[1], x), precision), zero,
-                    type_attribute(call, "output_dtype", zero ? zero->type : DType::kUInt8),
-                    call.flag("saturate", true))};
+  const Val scale = cast(spread(call, call[1], x), precision);
+  const DType type = type_attribute(call, "output_dtype", zero ? zero->type : DType::kUInt8);
+  const bool saturates = call.flag("saturate", true);
+  if (is_byte(type) && precision == DType::kFloat32) {
+    return {quantize(cast(x, precision), scale, zero, type)};
+  }
+  return {quantized(cast(cast(cast(x, precision) / scale, graph::computed_type(precision)),
+                         precision, {.is_stated = true}),
+                    zero, type, saturates)};
 }
 
 Vals dequantize_linear(Call& call) {
   const Val x = call[0];
-  const Val steps =
-      without_zero(x, call.optional(2) ? spread(call, call[2], x) : Val(), DType::kFloat32);
-  return {cast(steps * cast(spread(call, call[1], x), DType::kFloat32),
+  const Val zero = call.optional(2) ? spread(call, call[2], x) : Val();
+  const Val scale = cast(spread(call, call[1], x), DType::kFloat32);
+  return {cast(is_byte(x->type) ? dequantize(x, scale, zero)
+                                : without_zero(x, zero, DType::kFloat32) * scale,
                type_attribute(call, "output_dtype", call[1]->type))};
 }
 
 Vals dynamic_quantize_linear(Call& call) {
-  const Val x = call[0];
-  const auto extreme = [&](ReduceOp op) {
-    return reshape(reduce(op, x, axis_range(0, x->rank())), {});
-  };
-  const Val low = min(extreme(ReduceOp::kMin), 0);
-  const Val high = max(extreme(ReduceOp::kMax), 0);
-  const Val scale = select(equal(low, high), like(x, 1), (high - low) / 255);
-  const Val zero = quantized(0 - low / scale, {}, DType::kUInt8);
-  return {quantized(x / scale, zero, DType::kUInt8), scale, zero};
+  const graph::Quantized y =
+      quantize_by_range(cast(call[0], DType::kFloat32), axis_range(0, call[0]->rank()));
+  return {y.steps, reshape(y.scale, {}), cast(reshape(y.zero, {}), DType::kUInt8)};
 }
 
 // One value, or one for each row of the left matrix.
@@ -80,17 +85,15 @@ Val per_row(Val values) {
 Val as_single(Val values) { return values && values->count() == 1 ? reshape(values, {}) : values; }
 
 Val integer_product(Val a, Val a_zero, Val b, Val b_zero) {
-  const DType type = is_float(a->type) ? DType::kFloat32 : DType::kInt32;
-  return matmul(without_zero(a, as_single(per_row(a_zero)), type),
-                without_zero(b, as_single(b_zero), type));
+  a_zero = as_single(per_row(a_zero));
+  b_zero = as_single(b_zero);
+  if (!is_float(a->type)) return integer_matmul(a, a_zero, b, b_zero);
+  return matmul(without_zero(a, a_zero, DType::kFloat32), without_zero(b, b_zero, DType::kFloat32));
 }
 
 Val integer_conv(Call& call, size_t weights, Val x_zero, Val weights_zero) {
-  const Val w = call[weights];
-  return conv(
-      without_zero(call[0], as_single(x_zero), DType::kInt32),
-      without_zero(w, weights_zero ? along(weights_zero, 0, w->rank()) : Val(), DType::kInt32),
-      sliding_window(call, filter_taps(call, weights)), call.integer("group", 1));
+  return integer_conv(call[0], x_zero ? reshape(x_zero, {}) : Val(), call[weights], weights_zero,
+                      sliding_window(call, filter_taps(call, weights)), call.integer("group", 1));
 }
 
 // Inputs 6 and 7 are the result's scale and zero point.
@@ -126,6 +129,8 @@ std::vector<Operator> quantization_operators() {
       {"QLinearConv", qlinear_conv},
       {"QLinearMatMul", qlinear_matmul},
       {"QuantizeLinear", quantize_linear},
+      {"DequantizeLinear", dequantize_linear, kMicrosoft},
+      {"QuantizeLinear", quantize_linear, kMicrosoft},
   };
 }
 

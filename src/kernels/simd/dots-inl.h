@@ -1,0 +1,58 @@
+// Four products of bytes, added to each 32-bit lane. Included once per target.
+//
+// The instructions for this are written out, since a Highway target that has them would ask for
+// much else of the CPU, and would build every routine once more.
+#if defined(CORTEN_KERNELS_DOTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef CORTEN_KERNELS_DOTS_INL_H
+#undef CORTEN_KERNELS_DOTS_INL_H
+#else
+#define CORTEN_KERNELS_DOTS_INL_H
+#endif
+
+#include "kernels/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace corten::kernels::HWY_NAMESPACE {
+
+// The first operand of `add` is unsigned and has kTaken taken from it; the second is signed. This
+// one widens both to 16 bits, so that no pair of products can saturate.
+struct WidenedBytes {
+  static constexpr int kTaken = 0;
+  static constexpr bool kIsOneInstruction = false;
+
+  template <class V>
+  static HWY_INLINE Int add(V first, V second, Int sum) {
+    return hn::SumOfMulQuadAccumulate(Ints(), hn::BitCast(hn::ScalableTag<uint8_t>(), first),
+                                      hn::BitCast(hn::ScalableTag<int8_t>(), second), sum);
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64
+struct DottedBytes {
+  static constexpr int kTaken = HWY_ARCH_ARM_A64 ? 128 : 0;  // there, both operands are signed
+  static constexpr bool kIsOneInstruction = true;
+
+  template <class V>
+  static HWY_INLINE Int add(V first, V second, Int sum) {
+#if HWY_TARGET == HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(first.raw), "v"(second.raw));
+#elif HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(first.raw), "x"(second.raw));
+#else
+    const hn::ScalableTag<uint8_t> bytes;
+    const auto centred = hn::Xor(hn::BitCast(bytes, first), hn::Set(bytes, 0x80));
+    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(centred.raw), "w"(second.raw));
+#endif
+    return sum;
+  }
+};
+#else
+using DottedBytes = WidenedBytes;
+#endif
+
+}  // namespace corten::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
