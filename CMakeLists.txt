@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(corten VERSION 0.1.0 DESCRIPTION "A CPU runtime for neural networks" LANGUAGES CXX)
+project(corten VERSION 0.1.0 DESCRIPTION "A CPU runtime for neural networks" LANGUAGES CXX C)
 
 option(CORTEN_BUILD_CLI "Build the corten command" ON)
 option(CORTEN_BUILD_PYTHON "Build the Python module" OFF)
@@ -53,3 +53,5 @@ install(DIRECTORY include/ DESTINATION include)
 install(EXPORT corten-targets NAMESPACE corten:: DESTINATION lib/cmake/corten)
 install(FILES cmake/corten-config.cmake cmake/CortenAot.cmake "${PROJECT_BINARY_DIR}/corten-config-version.cmake"
         DESTINATION lib/cmake/corten)
+configure_file(cmake/corten.pc.in corten.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/corten.pc" DESTINATION lib/pkgconfig)

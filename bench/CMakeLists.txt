@@ -1,8 +1,8 @@
 # The benchmarks reach below the public API, to compare it with the kernels called by hand.
-add_executable(corten_bench native.cc fma_peak.cc)
+add_executable(corten_bench native.cc )
 target_include_directories(corten_bench PRIVATE "${PROJECT_SOURCE_DIR}")
-target_link_libraries(corten_bench PRIVATE corten_onnx_writer corten_highway)
-corten_add_test_model(corten_bench perceptron CLASS bench::Mlp OPTIONS --shape batch=1)
+target_link_libraries(corten_bench PRIVATE corten_onnx_writer)
+corten_add_test_model(corten_bench perceptron CLASS generated::Mlp OPTIONS --shape batch=1)
 
 find_library(CORTEN_HWLOC hwloc)
 if(CORTEN_HWLOC)

@@ -1,16 +1,20 @@
-// The targets that are measured from C++. With the argument "peak", prints only the FMA peak.
+// The targets that are measured from C++.
 #include <cstdio>
 #include <ctime>
+#include <numeric>
+#include <random>
 #include <thread>
 
 #include "bench/timing.h"
+#include "corten/cache.h"
 #include "corten/corten.h"
+#include "corten/limits.h"
 #include "host/float_mode.h"
 #include "kernels/gemm.h"
 #include "perceptron.h"
 #include "small_models.h"
 
-namespace corten::bench {
+namespace corten::bench_support {
 namespace {
 
 using test::random_floats;
@@ -39,7 +43,7 @@ void large_gemm() {
     double peak = 0;
     double speed = 0;
     for (int round = 0; round < 3; ++round) {
-      peak = std::max(peak, fma_peak());
+      peak = std::max(peak, measure_peak(Device({.threads = 1})));
       speed = std::max(speed, 2e-9 * std::pow(size, 3) / best_median(product, 2));
     }
     report(cat("GEMM ", size, ", share of the peak of ", std::lround(peak), " GFLOP/s"),
@@ -104,7 +108,7 @@ double perceptron_by_hand() {
 }
 
 void small_perceptron() {
-  ::bench::Mlp compiled;
+  ::generated::Mlp compiled;
   const Tensor input = random_floats({1, 64}, 1);
   std::ranges::copy(input.values<float>(), compiled.arg0_data());
   // Each call takes an input from the one before it, so that the CPU cannot overlap them.
@@ -160,13 +164,46 @@ void subnormals() {
   report("Subnormal activations", seconds(1, 1e-39F) / seconds(1, 1), "x", "1.2 or less");
 }
 
-}  // namespace
-}  // namespace corten::bench
+// Each load's address comes from the one before it, in a random cycle over 256 KiB.
+void cold_caches() {
+  struct alignas(128) Link {
+    const Link* next;
+  };
+  std::vector<Link> links(2048);
+  std::vector<size_t> order(links.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, std::mt19937());  // NOLINT(cert-msc51-cpp)
+  for (size_t at = 0; at < order.size(); ++at) {
+    links[order[at]].next = &links[order[(at + 1) % order.size()]];
+  }
+  const auto chase = [](const Link*& link, size_t loads, bool cold) {
+    const auto follow = [&] {
+      for (size_t load = 0; load < loads; ++load) link = link->next;
+    };
+    return 1e3 * time_calls(follow, {.iterations = 15, .cold = cold}).p50 /
+           static_cast<double>(loads);
+  };
+  const Link* link = links.data();
+  report("Pointer chase, warm", chase(link, links.size(), false), "ns", "");
+  report("  after wipe_cache()", chase(link, links.size(), true), "ns", "as below");
 
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
-  using namespace corten::bench;   // NOLINT(google-build-using-namespace)
+  // The same pattern in each 256 KiB of more memory than the caches hold, taken in turn.
+  std::vector<Link> far(2 * plan_cache_wipe().bytes / sizeof(Link) / order.size() * order.size());
+  const auto place = [&](size_t at) {
+    return &far[at % far.size() / order.size() * order.size() + order[at % order.size()]];
+  };
+  for (size_t at = 0; at < far.size(); ++at) place(at)->next = place(at + 1);
+  link = far.data();
+  report("  through memory that no cache holds", chase(link, links.size(), false), "ns", "");
+  report("Timing harness, per call", 1e9 / time_calls([] {}).calls_per_second, "ns", "under 50");
+}
+
+}  // namespace
+}  // namespace corten::bench_support
+
+int main(int argc, char** argv) {         // NOLINT(bugprone-exception-escape)
+  using namespace corten::bench_support;  // NOLINT(google-build-using-namespace)
   const std::string_view only = argc > 1 ? argv[1] : "";
-  if (only == "peak") return std::printf("%.1f\n", fma_peak()) > 0 ? 0 : 1;
   std::printf("| %-54s | %-18s | %-12s |\n|---|---|---|\n", "Measure", "Result", "Target");
   report("Choosing the thread count, first call",
          1e3 * seconds_of([] { corten::choose_threads(); }), "ms", "under 0.3");
@@ -174,7 +211,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
                                       {"eager", eager_operations},
                                       {"mlp", small_perceptron},
                                       {"threads", threads},
-                                      {"subnormals", subnormals}}) {
+                                      {"subnormals", subnormals},
+                                      {"cold", cold_caches}}) {
     if (only.empty() || only == name) measure();
   }
 }

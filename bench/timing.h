@@ -4,35 +4,31 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <vector>
 
-namespace corten::bench {
+#include "corten/timing.h"
+
+namespace corten::bench_support {
 
 template <class Function>
-double seconds_of(const Function& function, int repeats = 1) {
+double seconds_of(const Function& function) {
   const auto start = std::chrono::steady_clock::now();
-  for (int repeat = 0; repeat < repeats; ++repeat) function();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / repeats;
+  function();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 // Seconds per call. Short calls are timed in groups of about 20 microseconds.
 template <class Function>
 double best_median(const Function& function, int rounds = 5) {
   function();
-  const double once = seconds_of(function);
-  const int group = std::max(1, static_cast<int>(20e-6 / once));
-  const int samples = std::clamp(static_cast<int>(0.1 / (once * group)), 3, 2000);
+  const int group = std::max(1, static_cast<int>(20e-6 / seconds_of(function)));
+  const auto call_group = [&] {
+    for (int call = 0; call < group; ++call) function();
+  };
   double best = HUGE_VAL;
   for (int round = 0; round < rounds; ++round) {
-    std::vector<double> times(samples);
-    for (double& time : times) time = seconds_of(function, group);
-    std::ranges::nth_element(times, times.begin() + samples / 2);
-    best = std::min(best, times[samples / 2]);
+    best = std::min(best, time_calls(call_group, {.seconds = 0.1}).p50);
   }
-  return best;
+  return 1e-6 * best / group;
 }
 
-// In GFLOP/s: multiply-adds on registers alone, on one core with the instruction set in use.
-double fma_peak();
-
-}  // namespace corten::bench
+}  // namespace corten::bench_support

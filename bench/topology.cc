@@ -8,7 +8,7 @@
 #include "timing.h"
 
 int main(int argc, char** argv) {
-  using corten::bench::best_median;
+  using corten::bench_support::best_median;
   setenv("HWLOC_COMPONENTS", "linux,stop", 1);
   for (int index = 1; index < argc; ++index) {
     setenv("HWLOC_FSROOT", argv[index], 1);

@@ -104,6 +104,8 @@ corten_dependency(protozero FIND protozero/pbf_reader.hpp USE protozero
 corten_dependency(xxhash FIND xxhash.h MATCH "define XXH_VERSION_MINOR +([89]|[1-9][0-9])" USE xxhash.h
                   DEBIAN libxxhash-dev CONDA xxhash GIT https://github.com/Cyan4973/xxHash.git TAG v0.8.1)
 
+corten_dependency(json FIND nlohmann/json.hpp USE nlohmann DEBIAN nlohmann-json3-dev CONDA nlohmann_json
+                  GIT https://github.com/nlohmann/json.git TAG v3.11.2)
 if(CORTEN_BUILD_CLI)
   corten_dependency(cli11 FIND CLI/Version.hpp MATCH "define CLI11_VERSION_MAJOR 2" USE CLI
                     DEBIAN libcli11-dev CONDA cli11 GIT https://github.com/CLIUtils/CLI11.git TAG v2.1.2)
@@ -114,10 +116,6 @@ if(CORTEN_BUILD_CLI)
                     GIT https://github.com/nothings/stb.git TAG 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55)
 endif()
 
-if(CORTEN_BUILD_CLI OR CORTEN_BUILD_TESTS)
-  corten_dependency(json FIND nlohmann/json.hpp USE nlohmann DEBIAN nlohmann-json3-dev CONDA nlohmann_json
-                    GIT https://github.com/nlohmann/json.git TAG v3.11.2)
-endif()
 
 if(CORTEN_BUILD_TESTS)
   # From source, so that cross and sanitizer builds get their own.

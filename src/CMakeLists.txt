@@ -24,6 +24,14 @@ corten_layer(graph USES base)
 corten_layer(onnx USES graph NEEDS protozero)
 corten_layer(compiler USES graph runtime)
 corten_layer(api USES compiler onnx NEEDS protozero xxhash)
+corten_layer(tools USES base NEEDS json)
+corten_layer(c USES base)
+
+file(READ tools/profile_page.html page)
+file(CONFIGURE OUTPUT page/profile_page.h @ONLY
+     CONTENT "inline constexpr const char* kProfilePage = R\"html(@page@)html\";\n")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tools/profile_page.html)
+target_include_directories(corten_layer_tools SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/page")
 
 target_compile_options(corten_layer_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
 set_property(SOURCE api/info.cc TARGET_DIRECTORY corten_layer_api PROPERTY COMPILE_DEFINITIONS
@@ -46,8 +54,8 @@ add_custom_command(
   VERBATIM)
 target_sources(corten_layer_runtime PRIVATE build_id.cc)
 
-function(corten_library target exported)
-  add_library(${target} STATIC)
+function(corten_library target kind exported)
+  add_library(${target} ${kind})
   add_library(corten::${exported} ALIAS ${target})
   foreach(layer ${ARGN})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:corten_layer_${layer}>)
@@ -60,28 +68,45 @@ function(corten_library target exported)
 endfunction()
 
 # An ahead-of-time program links only the first.
-corten_library(corten_runtime runtime base host device kernels runtime)
+set(runtime_layers base host device kernels runtime)
+set(upper_layers graph onnx compiler api tools c)
+corten_library(corten_runtime STATIC runtime ${runtime_layers})
 target_link_options(corten_runtime INTERFACE -pthread LINKER:--gc-sections)
-corten_library(corten corten graph onnx compiler api)
+corten_library(corten STATIC corten ${upper_layers})
 target_link_libraries(corten PUBLIC corten_runtime)
 
+# The command and the Python module share this one, and have their own copy of the base layer.
+corten_library(corten_shared SHARED shared ${runtime_layers} ${upper_layers})
+set_target_properties(corten_shared PROPERTIES OUTPUT_NAME corten LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
+                                               LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+target_link_options(corten_shared PRIVATE -pthread LINKER:--gc-sections,-Bsymbolic-functions
+                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+function(corten_front target library_folder)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:corten_layer_base>)
+  target_link_libraries(${target} PRIVATE corten_shared)
+  target_link_options(${target} PRIVATE LINKER:--gc-sections)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${library_folder}")
+endfunction()
+
 if(CORTEN_BUILD_CLI)
-  corten_layer(cli USES onnx NEEDS cli11 fmt json stb)
+  corten_layer(cli USES base NEEDS cli11 fmt json stb)
   add_executable(corten_cli $<TARGET_OBJECTS:corten_layer_cli>)
   add_executable(corten::cli ALIAS corten_cli)
-  target_link_libraries(corten_cli PRIVATE corten)
+  corten_front(corten_cli ../lib)
   set_target_properties(corten_cli PROPERTIES OUTPUT_NAME corten EXPORT_NAME cli)
   install(TARGETS corten_cli EXPORT corten-targets DESTINATION bin)
 endif()
 
 if(CORTEN_BUILD_PYTHON)
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
   execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                   OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(_corten NOMINSIZE NB_SUPPRESS_WARNINGS python/module.cc python/arrays.cc python/calls.cc)
+  file(GLOB sources CONFIGURE_DEPENDS python/*.cc)
+  nanobind_add_module(_corten NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
   target_include_directories(_corten PRIVATE .)
-  target_link_libraries(_corten PRIVATE corten)
+  target_link_libraries(_corten PRIVATE Python::NumPy)
+  corten_front(_corten lib)
   install(TARGETS _corten DESTINATION .)
 
   # build/python/corten is the package, ready to import.

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 inline constexpr size_t kAlignment = 64;
@@ -70,3 +71,4 @@ class DebugAllocator : public Allocator {
 };
 
 }  // namespace corten
+#pragma GCC visibility pop

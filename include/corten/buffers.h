@@ -9,6 +9,7 @@
 
 #include "corten/allocator.h"
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 class BufferInfo {
@@ -73,3 +74,4 @@ class BufferBlock {
 };
 
 }  // namespace corten
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 enum class Capability {
@@ -29,3 +30,4 @@ Capability best_capability();
 Capability best_capability(Capability cap);
 
 }  // namespace corten
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include "corten/model.h"
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 // Writes a compiled file, atomically. `source` is an ONNX file or another compiled one.
@@ -28,3 +29,4 @@ void compile_ahead_of_time(const std::filesystem::path& source, const std::files
                            const AotOptions& options);
 
 }  // namespace corten
+#pragma GCC visibility pop

@@ -9,6 +9,7 @@
 #include "corten/dispatcher.h"
 #include "corten/tensor.h"
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 enum class KernelLevel {
@@ -60,7 +61,7 @@ class Device {
 
   void sync() const { dispatcher().sync(); }
 
-  struct State;
+  struct [[gnu::visibility("hidden")]] State;
   State& state() const { return *state_; }
 
  private:
@@ -70,3 +71,4 @@ class Device {
 };
 
 }  // namespace corten
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 // A borrowed callable, `void(int64_t task, int worker)`.
@@ -99,3 +100,4 @@ class CheckingDispatcher : public Dispatcher {
 };
 
 }  // namespace corten
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 // The numbers are those of ONNX's TensorProto.DataType.
@@ -97,3 +98,4 @@ constexpr DType dtype_of() {
 }
 
 }  // namespace corten
+#pragma GCC visibility pop

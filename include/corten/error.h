@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 enum class ErrorKind {
@@ -18,7 +19,7 @@ enum class ErrorKind {
   kCancelled,  // see Context::set_interrupt
 };
 
-class [[gnu::visibility("default")]] Error : public std::runtime_error {
+class Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
   ErrorKind kind() const { return kind_; }
@@ -27,7 +28,7 @@ class [[gnu::visibility("default")]] Error : public std::runtime_error {
   ErrorKind kind_;
 };
 
-class [[gnu::visibility("default")]] ShapeError : public Error {
+class ShapeError : public Error {
  public:
   explicit ShapeError(const std::string& message) : Error(ErrorKind::kShape, message) {}
 };
@@ -39,3 +40,4 @@ using ErrorHandler = std::function<void(const Error&)>;
 ErrorHandler set_error_handler(ErrorHandler handler);
 
 }  // namespace corten
+#pragma GCC visibility pop

@@ -5,6 +5,7 @@
 
 #include "corten/topology.h"
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 std::string_view version();
@@ -22,3 +23,4 @@ std::vector<std::string> supported_operators();
 std::string format_bytes(int64_t bytes);
 
 }  // namespace corten
+#pragma GCC visibility pop

@@ -10,12 +10,14 @@
 
 #include <chrono>
 #include <functional>
+#include <set>
 #include "corten/buffers.h"
 #include "corten/device.h"
 #include "corten/precision.h"
 #include "corten/sequence.h"
 #include "corten/tensor.h"
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 struct ModelOptions {
@@ -32,8 +34,13 @@ struct ModelOptions {
   // The most bytes that the weights may take, and the most that each context may; 0 is no limit.
   int64_t memory_limit = 0;
 
+  std::set<std::string, std::less<>> overridden{};  // initializers to take as inputs instead
+
   // Whether any layer is to have this precision.
   bool asks_for(Precision wanted) const;
+  bool asks_for_narrowing() const {
+    return asks_for(Precision::kBFloat16) || asks_for(Precision::kInt8);
+  }
 };
 
 // An input or output.
@@ -71,7 +78,9 @@ struct StepRun {
   std::chrono::steady_clock::time_point start;
   std::chrono::steady_clock::time_point end;
   int64_t tasks;
-  double operations;  // of a product: twice the multiply-adds that it did
+  double operations;     // of a product: twice the multiply-adds that it did
+  int64_t bytes;         // that it read and wrote
+  int64_t weight_bytes;  // those of them that are constants
   // The output first. They are valid until the observer returns; one of too many axes is undefined.
   std::vector<Tensor> operands;
   std::vector<Extent> arena;  // the parts that it used
@@ -83,6 +92,14 @@ struct MemoryInfo {
   int64_t weights;
   int64_t arena;      // per context
   int64_t peak_live;  // the largest set of temporaries that are alive at once
+};
+
+// What the file says of itself.
+struct Metadata {
+  // By their names in onnx.proto: producer_name, producer_version, domain, model_version,
+  // doc_string, graph.name and graph.doc_string. Those that the file lacks are absent.
+  std::map<std::string, std::string> fields;
+  std::map<std::string, std::string> properties;  // its metadata_props
 };
 
 // A compiled model. It is immutable; copies share it, and so may any number of threads.
@@ -104,6 +121,10 @@ class Model {
   // Puts named inputs in the model's order. Throws if one is unknown or missing.
   std::vector<Tensor> arrange(const std::map<std::string, Tensor>& inputs) const;
 
+  // The initializers that the file lists among its inputs. See ModelOptions::overridden.
+  std::vector<TensorInfo> overridable_initializers() const;
+  Metadata metadata() const;
+
   std::vector<StepInfo> steps() const;
   MemoryInfo memory() const;
 
@@ -115,7 +136,7 @@ class Model {
   // Whether the program came ready from a compiled file.
   bool was_precompiled() const;
 
-  struct Loaded;
+  struct [[gnu::visibility("hidden")]] Loaded;
 
  private:
   friend class Context;
@@ -123,6 +144,9 @@ class Model {
 
   std::shared_ptr<const Loaded> loaded_;
 };
+
+// Reads a file that holds one of ONNX's TensorProto messages.
+Tensor read_onnx_tensor(const std::filesystem::path& path);
 
 // The working memory for running a model. It serves one call at a time, so give each thread its
 // own.
@@ -164,8 +188,9 @@ class Context {
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
 
  private:
-  struct State;
+  struct [[gnu::visibility("hidden")]] State;
   std::unique_ptr<State> state_;
 };
 
 }  // namespace corten
+#pragma GCC visibility pop

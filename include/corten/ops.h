@@ -6,6 +6,7 @@
 
 #include "corten/device.h"
 
+#pragma GCC visibility push(default)
 namespace corten::ops {
 
 // Integer overflow wraps. Integer division truncates, and by zero is an error.
@@ -50,4 +51,41 @@ Tensor argmax(const Tensor& x, int axis = -1, const Device& device = {});
 
 Tensor matmul(const Tensor& a, const Tensor& b, const Device& device = {});
 
+// Quantized tensors, which round and saturate as ONNX's do.
+
+// A real value is (step - zero_point) * scale. The type is uint8 or int8.
+struct Quantization {
+  float scale = 1;
+  int zero_point = 0;
+  DType type = DType::kUInt8;
+};
+struct Quantized {
+  Tensor steps;
+  Quantization how;
+};
+
+Quantized quantize(const Tensor& x, const Quantization& how, const Device& device = {});
+Tensor dequantize(const Quantized& x, const Device& device = {});
+
+// Each gives what quantizing its float32 result would. Without `result`, that is as `x` is.
+Quantized add(const Quantized& a, const Quantized& b, const Quantization& result,
+              const Device& device = {});
+Quantized mul(const Quantized& a, const Quantized& b, const Quantization& result,
+              const Device& device = {});
+Quantized relu(const Quantized& x, const Device& device = {});
+Quantized relu6(const Quantized& x, const Device& device = {});
+Quantized concat(const std::vector<Quantized>& parts, int axis, const Quantization& result,
+                 const Device& device = {});
+
+// Over the one to three axes after images and channels, with one number below 128 for each. Empty
+// strides are 1, and empty pads 0. Padding is on both sides, and is not averaged.
+struct Window {
+  Extents size;
+  Extents strides{};
+  Extents pads{};
+};
+Quantized max_pool(const Quantized& x, const Window& window, const Device& device = {});
+Quantized average_pool(const Quantized& x, const Window& window, const Device& device = {});
+
 }  // namespace corten::ops
+#pragma GCC visibility pop

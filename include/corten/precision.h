@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 // Norms, softmax, attention and all sums stay in float32.
@@ -22,3 +23,4 @@ Precision parse_precision(std::string_view name);
 bool has_fast_bfloat16();
 
 }  // namespace corten
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 
 #include "corten/tensor.h"
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 // What an input or output stands for. Each but a plain tensor holds the elements of a
@@ -30,3 +31,4 @@ PackedSequence pack_sequence(DType type, std::optional<std::span<const Tensor>> 
 std::optional<std::vector<Tensor>> unpack_sequence(const PackedSequence& packed);
 
 }  // namespace corten
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include "corten/model.h"
 #include "corten/topology.h"
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 struct StreamOptions {
@@ -33,8 +34,9 @@ class Streams {
   const std::vector<StreamPlace>& places() const;
 
  private:
-  struct State;
+  struct [[gnu::visibility("hidden")]] State;
   std::unique_ptr<State> state_;
 };
 
 }  // namespace corten
+#pragma GCC visibility pop

@@ -13,6 +13,7 @@
 #include "corten/dtype.h"
 #include "corten/error.h"
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 inline constexpr int kMaxRank = 10;
@@ -123,3 +124,4 @@ class Tensor {
 };
 
 }  // namespace corten
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace corten {
 
 // Linux CPU numbers in rising order. They may have gaps and need not start at 0.
@@ -87,3 +88,4 @@ std::vector<StreamPlace> place_streams(const Topology& topology, int streams = 0
                                        int threads_per_stream = 0);
 
 }  // namespace corten
+#pragma GCC visibility pop

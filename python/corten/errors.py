@@ -27,3 +27,7 @@ class FileError(Error, OSError):
 
 class OutOfMemory(Error):
     """Memory or threads ran out."""
+
+
+class Cancelled(Error):
+    """A call that RunOptions.terminate has stopped."""

@@ -22,9 +22,14 @@ class State(Mapping[str, "NDArray[Any]"]):
         self._outputs = dict(outputs)
         self.reset()
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: _corten.RunOptions | None = None,
+    ) -> list[Any]:
         """As InferenceSession.run, without the inputs and outputs that are state."""
-        return self._context.run(output_names, dict(input_feed))
+        return self._context.run(output_names, input_feed, run_options)
 
     def reset(self) -> None:
         """Make each state zeros. An axis that grows has size 0, and other dynamic ones size 1."""

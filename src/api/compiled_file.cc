@@ -40,7 +40,8 @@ enum Field : uint8_t {
   kScalar,
   kUnoptimized,
   kPrecision,
-  kLayerPrecision
+  kLayerPrecision,
+  kOverridden
 };
 enum EntryField : uint8_t { kName = 1, kValues };
 
@@ -226,6 +227,7 @@ void CompiledFile::read_index(Bytes index) {
       case kUnoptimized: options_.optimize = false; break;
       case kPrecision: options_.precision = precision_from(value(0)); break;
       case kLayerPrecision: options_.layer_precisions[name] = precision_from(value(0)); break;
+      case kOverridden: options_.overridden.insert(name); break;
       default: break;  // from a later release, and safe to ignore
     }
   }
@@ -264,6 +266,7 @@ ModelOptions CompiledFile::options_with(const ModelOptions& options) const {
   merged.shapes.insert(options_.shapes.begin(), options_.shapes.end());
   merged.max_shapes.insert(options_.max_shapes.begin(), options_.max_shapes.end());
   merged.scalars.insert(options_.scalars.begin(), options_.scalars.end());
+  merged.overridden.insert(options_.overridden.begin(), options_.overridden.end());
   merged.optimize = options.optimize && options_.optimize;
   if (options.precision == Precision::kFloat32) {
     merged.precision = options_.precision;
@@ -296,6 +299,7 @@ void write_compiled_file(const std::filesystem::path& path, const Source& source
   for (const auto& [name, precision] : options.layer_precisions) {
     index.add(kLayerPrecision, name, {static_cast<uint64_t>(precision)});
   }
+  for (const std::string& name : options.overridden) index.add(kOverridden, name, {});
   index.add(kBodyChecksum, "", {checksum(body.pieces)});
 
   std::array<uint64_t, kHeaderWords> header{load<uint64_t>(kMagic.data())};

@@ -3,6 +3,7 @@
 #include <sstream>
 #include "api/compiled_file.h"
 #include "api/loaded.h"
+#include "onnx/tensors.h"
 
 namespace corten {
 namespace {
@@ -28,7 +29,7 @@ std::optional<Bytes> prepared_program(Bytes file, const ModelOptions& options) {
   const bool as_compiled = options.shapes.empty() && options.max_shapes.empty() &&
                            options.scalars.empty() && options.optimize &&
                            options.precision == Precision::kFloat32 &&
-                           options.layer_precisions.empty();
+                           options.layer_precisions.empty() && options.overridden.empty();
   return as_compiled && is_compiled_file(file) ? CompiledFile(file).program() : std::nullopt;
 }
 
@@ -60,7 +61,9 @@ Model::Loaded::Loaded(std::shared_ptr<const void> image_storage, Bytes image,
       options(std::move(own_options)),
       precompiled(was_precompiled),
       inputs(describe_ports(program, program.inputs)),
-      outputs(describe_ports(program, program.outputs)) {}
+      outputs(describe_ports(program, program.outputs)) {
+  expect_within_limit("the weights", std::ssize(program.constants), options.memory_limit);
+}
 
 Model Model::load(const std::filesystem::path& path, const ModelOptions& options) {
   const auto file = std::make_shared<const MappedFile>(path, true);
@@ -114,6 +117,28 @@ size_t index_in(const std::vector<TensorInfo>& ports, std::string_view name,
 
 void refuse_missing_input(const TensorInfo& input) {
   fail(ErrorKind::kInvalidArgument, "input '", input.name, "' is missing; expected ", input);
+}
+
+std::vector<TensorInfo> Model::overridable_initializers() const {
+  loaded_->expect_unchanged();
+  return describe_ports(loaded_->program, loaded_->program.overridable);
+}
+
+Metadata Model::metadata() const {
+  loaded_->expect_unchanged();
+  const runtime::Program& program = loaded_->program;
+  Metadata metadata;
+  for (const runtime::Note& note : program.notes) {
+    (note.is_property != 0 ? metadata.properties : metadata.fields)
+        .emplace(program.text_of(note.key), program.text_of(note.value));
+  }
+  return metadata;
+}
+
+Tensor read_onnx_tensor(const std::filesystem::path& path) {
+  const MappedFile file(path);
+  const ErrorScope context([&] { return cat("'", path.string(), "'"); });
+  return onnx::read_tensor_file(file.bytes());
 }
 
 std::vector<StepInfo> Model::steps() const {

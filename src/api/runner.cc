@@ -17,7 +17,7 @@ Runner::Runner(std::shared_ptr<const Model::Loaded> model, const DeviceOptions& 
       device_(device),
       memory_(memory_of(device)),
       executor_(model_->program, {&kernels::full_catalog(), isa_of(device), device.dispatcher.get(),
-                                  memory_, dots_of(device)}),
+                                  memory_, dots_of(device), model_->options.memory_limit}),
       states_(*model_, device, executor_) {
   for (size_t index = 0; index < model_->inputs.size(); ++index) inputs_.push_back({index});
   for (size_t index = 0; index < model_->outputs.size(); ++index) outputs_.push_back({index});
@@ -46,15 +46,16 @@ void Runner::prepare(std::span<const Tensor> inputs, std::span<Tensor> outputs) 
   executor_.bind();
   for (size_t at = 0; at < outputs.size(); ++at) {
     outputs_[at].is_new = !outputs[at].defined();
-    if (!executor_.is_late(outputs_[at].index)) settle_output(outputs_[at].index, outputs[at]);
+    if (!executor_.is_late(outputs_[at].index)) settle_output(outputs_[at], outputs[at]);
   }
 }
 
-void Runner::settle_output(size_t index, Tensor& output) const {
+void Runner::settle_output(Port& port, Tensor& output) const {
+  const size_t index = port.index;
   const TensorInfo& info = model_->outputs[index];
   const Extents shape = executor_.output_shape(index);
   if (!output.defined()) {
-    Memory memory = memory_.acquire(MemoryUse::kOutput, executor_.output_bytes(index));
+    Memory memory = port.recycler.acquire(memory_, executor_.output_bytes(index));
     std::byte* data = memory.get();
     output = Tensor(info.dtype, data, shape, std::move(memory));
   } else if (output.dtype() != info.dtype || output.shape() != shape) {
@@ -75,9 +76,13 @@ Tensor& Runner::stage(Port& port, const Tensor& like) const {
 
 void Runner::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   model_->expect_unchanged();
+  executor_.trim();
   prepare(inputs, outputs);
   for (size_t at = 0; at < inputs.size(); ++at) {
-    if (is_dense(inputs[at])) continue;
+    if (is_dense(inputs[at])) {
+      if (inputs_[at].stage.defined()) inputs_[at].stage = {};
+      continue;
+    }
     const Tensor& dense = stage(inputs_[at], inputs[at]);
     copy_now(inputs[at], dense, device_);
     executor_.set_input(inputs_[at].index, dense.shape(), dense.raw_data());
@@ -100,11 +105,11 @@ void Runner::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
 
   model_->expect_unchanged();
   for (size_t at = 0; at < outputs.size(); ++at) {
-    const Port& port = outputs_[at];
+    Port& port = outputs_[at];
     Tensor& output = outputs[at];
     if (executor_.is_late(port.index)) {
       auto* result = const_cast<std::byte*>(executor_.late_output(port.index));
-      settle_output(port.index, output);
+      settle_output(port, output);
       copy_now(Tensor(output.dtype(), result, output.shape()), output, device_);
     } else if (port.is_staged) {
       copy_now(port.stage, output, device_);

@@ -4,6 +4,7 @@
 #include "api/loaded.h"
 #include "api/states.h"
 #include "corten/device.h"
+#include "device/output_recycler.h"
 #include "runtime/executor.h"
 
 namespace corten {
@@ -32,9 +33,10 @@ class Runner {
     Tensor stage{};
     bool is_staged = false;
     bool is_new = false;
+    OutputRecycler recycler{};
   };
 
-  void settle_output(size_t index, Tensor& output) const;
+  void settle_output(Port& port, Tensor& output) const;
   Tensor& stage(Port& port, const Tensor& like) const;
 
   std::shared_ptr<const Model::Loaded> model_;

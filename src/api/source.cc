@@ -58,9 +58,10 @@ compiler::Image Source::compile() {
     for (const MappedFile& mapping : external_mappings_) mapping.release_pages();
   };
   graph::Graph graph;
+  graph.memory_limit = options_.memory_limit;
   onnx::import_model(
       files_[""], [&](std::string_view location) { return read_external(location); },
-      {options_.shapes, options_.max_shapes, options_.scalars}, graph);
+      {options_.shapes, options_.max_shapes, options_.scalars, options_.overridden}, graph);
   release();
   const auto precision_of = [&](std::string_view layer) {
     const auto found = options_.layer_precisions.find(layer);

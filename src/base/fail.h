@@ -51,6 +51,14 @@ template <class... Parts>
   raise_error(kind, cat(parts...));
 }
 
+// A limit of 0 is none.
+inline void expect_within_limit(std::string_view what, int64_t bytes, int64_t limit) {
+  if (limit > 0 && bytes > limit) {
+    fail(ErrorKind::kOutOfMemory, what, " would take ", bytes, " bytes, over the memory limit of ",
+         limit);
+  }
+}
+
 // Returns the ShapeError that `function` raises, if any. The handler sees it only if it is raised
 // again.
 std::optional<ShapeError> try_shapes(const std::function<void()>& function);

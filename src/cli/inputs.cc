@@ -5,7 +5,6 @@
 #include "base/elements.h"
 #include "base/mapping.h"
 #include "cli/npy.h"
-#include "onnx/tensors.h"
 
 namespace corten::cli {
 namespace {
@@ -103,13 +102,35 @@ Tensor read_input(const std::string& text, const TensorInfo& input, const Pictur
     fail(ErrorKind::kInvalidArgument,
          "expected a .npy, PNG or JPEG file, or an ONNX tensor named .pb");
   }
-  return onnx::read_tensor_file(file.bytes());
+  return read_onnx_tensor(text);
+}
+
+// In order, without hidden files and those that Windows adds.
+std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::vector<std::filesystem::path> entries;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with('.') && name != "Thumbs.db" && name != "desktop.ini") {
+      entries.push_back(entry);
+    }
+  }
+  if (error) {
+    fail(ErrorKind::kIo, "cannot read the folder '", folder.string(), "': ", error.message());
+  }
+  std::ranges::sort(entries);
+  return entries;
+}
+
+bool is_data_set(const std::filesystem::path& folder) {
+  return is_file(folder / "input_0.pb") || is_file(folder / "output_0.pb");
 }
 
 }  // namespace
 
-std::vector<Tensor> read_inputs(const Model& model, const std::vector<std::string>& arguments,
-                                const PictureOptions& picture) {
+std::map<std::string, Tensor> read_named_inputs(const Model& model,
+                                                const std::vector<std::string>& arguments,
+                                                const PictureOptions& picture) {
   const std::vector<TensorInfo>& inputs = model.inputs();
   std::map<std::string, Tensor> tensors;
   std::vector<std::string> unnamed;
@@ -140,7 +161,53 @@ std::vector<Tensor> read_inputs(const Model& model, const std::vector<std::strin
     fail(ErrorKind::kInvalidArgument, "there is no input left for '", *next, "'; the model has ",
          inputs.size());
   }
-  return model.arrange(tensors);
+  return tensors;
+}
+
+std::vector<std::filesystem::path> find_data_sets(const std::filesystem::path& folder) {
+  if (is_data_set(folder)) return {folder};
+  std::vector<std::filesystem::path> sets = entries_of(folder);
+  std::erase_if(sets, [](const auto& entry) { return !is_data_set(entry); });
+  if (sets.empty()) {
+    fail(ErrorKind::kInvalidArgument, "found no input_0.pb in '", folder.string(),
+         "' or in its folders");
+  }
+  return sets;
+}
+
+std::vector<Tensor> read_data_set(const std::filesystem::path& folder, std::string_view kind) {
+  std::vector<Tensor> tensors;
+  for (std::filesystem::path file;
+       is_file(file = folder / cat(kind, "_", tensors.size(), ".pb"));) {
+    tensors.push_back(read_onnx_tensor(file));
+  }
+  return tensors;
+}
+
+std::vector<std::vector<Tensor>> read_samples(const Model& model,
+                                              const std::filesystem::path& folder,
+                                              const PictureOptions& picture) {
+  std::vector<std::vector<Tensor>> samples;
+  for (const std::filesystem::path& entry : entries_of(folder)) {
+    if (is_data_set(entry)) {
+      samples.push_back(read_data_set(entry, "input"));
+      continue;
+    }
+    std::vector<std::string> arguments;
+    if (is_directory(entry)) {
+      for (const std::filesystem::path& file : entries_of(entry)) {
+        arguments.push_back(cat(file.stem().string(), "=", file.string()));
+      }
+    } else {
+      arguments.push_back(entry);
+    }
+    try {
+      samples.push_back(model.arrange(read_named_inputs(model, arguments, picture)));
+    } catch (const Error& error) {
+      fail(error.kind(), "the sample '", entry.string(), "': ", error.what());
+    }
+  }
+  return samples;
 }
 
 }  // namespace corten::cli

@@ -25,6 +25,16 @@ void inspect(const ModelArguments& source, bool verify) {
   print_ports("Outputs", model.outputs());
 
   const std::vector<StepInfo> steps = model.steps();
+  const auto count = [&](std::string_view mark) {
+    return std::ranges::count_if(
+        steps, [&](const StepInfo& step) { return step.operation.starts_with(mark); });
+  };
+  if (model.options().asks_for_narrowing() || count("int8 ") > 0) {
+    fmt::print("Precision: {} steps in int8, {} in bf16\n", count("int8 "), count("bf16 "));
+  }
+  if (model.options().asks_for(Precision::kBFloat16) && !has_fast_bfloat16()) {
+    fmt::print("  This CPU gains nothing from bf16, so f32 is kept in its place.\n");
+  }
   size_t width = 0;
   for (const StepInfo& step : steps) {
     width = std::max(width, std::min<size_t>(step.operation.size(), 44));

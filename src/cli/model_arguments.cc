@@ -26,7 +26,9 @@ std::map<std::string, Extents> parse_shapes(const std::vector<std::string>& assi
 }  // namespace
 
 ModelOptions ModelArguments::options() const {
-  ModelOptions options{parse_shapes(shapes), parse_shapes(max_shapes), {}, !unoptimized};
+  ModelOptions options{parse_shapes(shapes), parse_shapes(max_shapes),   {},
+                       !unoptimized,         parse_precision(precision), {},
+                       memory_limit};
   for (const std::string& assignment : scalars) {
     auto [name, text] = split_assignment(assignment);
     if (text == "true" || text == "false") text = text == "true" ? "1" : "0";

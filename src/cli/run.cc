@@ -125,13 +125,13 @@ void write_outputs(const Model& model, const std::vector<Tensor>& outputs,
 
 }  // namespace
 
-void run(const ModelArguments& source, const RunArguments& arguments) {
+void run(const ModelArguments& source, const CallArguments& call, const RunArguments& arguments) {
   const Model model = Model::load(source.path, source.options());
   const std::vector<std::string> labels =
       arguments.labels.empty() ? std::vector<std::string>() : read_labels(arguments.labels);
-  const std::vector<Tensor> inputs = read_inputs(model, arguments.inputs, arguments.picture);
-  const std::vector<Tensor> outputs =
-      Context(model, Device({.threads = arguments.threads})).run(inputs);
+  const std::vector<Tensor> inputs =
+      model.arrange(read_named_inputs(model, call.inputs, call.picture));
+  const std::vector<Tensor> outputs = Context(model, Device({.threads = call.threads})).run(inputs);
 
   const auto has_labels = [&](const Tensor& output) {
     return class_count(output) == std::ssize(labels);

@@ -1,5 +1,6 @@
 #include "cli/text.h"
 
+#include <fmt/format.h>
 #include <charconv>
 
 #include "base/fail.h"
@@ -10,6 +11,13 @@ std::string printable(std::string_view text) {
   std::string shown(text);
   std::ranges::replace_if(shown, [](unsigned char c) { return c < 0x20 || c == 0x7F; }, '?');
   return shown;
+}
+
+std::string format_time(double microseconds) {
+  if (microseconds < 0.9995) return fmt::format("{:.0f} ns", 1000 * microseconds);
+  if (microseconds < 999.5) return fmt::format("{:.3g} us", microseconds);
+  return microseconds < 999'500 ? fmt::format("{:.3g} ms", microseconds / 1e3)
+                                : fmt::format("{:.2f} s", microseconds / 1e6);
 }
 
 Extents parse_sizes(std::string_view text) {

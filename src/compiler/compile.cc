@@ -12,8 +12,8 @@ Image compile(Graph& graph, const Settings& settings) {
     fold_constants(graph, true);
     fuse_elementwise(graph);
   }
-  return emit_program(make_schedule(graph.main, settings.optimize), graph.inputs, graph.outputs,
-                      settings.release);
+  return emit_program(make_schedule(graph.main, settings.optimize), graph.declared,
+                      graph.memory_limit, settings.release);
 }
 
 }  // namespace corten::compiler

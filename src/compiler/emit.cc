@@ -19,8 +19,10 @@ class Emitter {
   explicit Emitter(const Schedule& schedule)
       : schedule_(schedule), memory_(plan_memory(schedule)), constants_(schedule) {}
 
-  Image emit(const std::vector<graph::Signature>& inputs,
-             const std::vector<graph::Signature>& outputs, const ReleaseSources& release) {
+  Image emit(const graph::Declarations& declared, int64_t memory_limit,
+             const ReleaseSources& release) {
+    expect_within_limit("the weights", constants_.bytes(), memory_limit);
+    const auto& [inputs, outputs, overridable, fields, properties] = declared;
     // The inputs' symbols come first, so they get the lowest registers.
     for (const Place& input : schedule_.inputs) {
       for (const Dim size : input.dims) {
@@ -38,6 +40,19 @@ class Emitter {
     for (size_t index = 0; index < outputs.size(); ++index) {
       outputs_.push_back(port(schedule_.outputs[index], outputs[index]));
     }
+    for (const auto& [signature, type] : overridable) {
+      overridable_.push_back({text(signature.name),
+                              static_cast<int64_t>(type),
+                              0,
+                              {std::ssize(axes_), std::ssize(signature.axes)},
+                              0,
+                              0});
+      for (const auto& [size, name] : signature.axes) {
+        axes_.push_back({0, size, size, size, text(name)});
+      }
+    }
+    for (const auto& [key, value] : fields) notes_.push_back({text(key), text(value), 0});
+    for (const auto& [key, value] : properties) notes_.push_back({text(key), text(value), 1});
     for (const Growth& growth : schedule_.growths) {
       inputs_[growth.input].grows_into = static_cast<int64_t>(growth.output);
       for (runtime::Port* end : {&inputs_[growth.input], &outputs_[growth.output]}) {
@@ -231,6 +246,8 @@ class Emitter {
     header_.axes = append(axes_);
     header_.inputs = append(inputs_);
     header_.outputs = append(outputs_);
+    header_.overridable = append(overridable_);
+    header_.notes = append(notes_);
     header_.arena_order =
         append(std::vector<int64_t>(memory_.arena_order.begin(), memory_.arena_order.end()));
     header_.text = append(text_);
@@ -268,6 +285,8 @@ class Emitter {
   std::vector<runtime::Axis> axes_;
   std::vector<runtime::Port> inputs_;
   std::vector<runtime::Port> outputs_;
+  std::vector<runtime::Port> overridable_;
+  std::vector<runtime::Note> notes_;
   std::string text_;
   std::map<std::string, Range> texts_;
   std::map<int64_t, int64_t> labels_;
@@ -275,9 +294,9 @@ class Emitter {
 
 }  // namespace
 
-Image emit_program(const Schedule& schedule, const std::vector<graph::Signature>& inputs,
-                   const std::vector<graph::Signature>& outputs, const ReleaseSources& release) {
-  return Emitter(schedule).emit(inputs, outputs, release);
+Image emit_program(const Schedule& schedule, const graph::Declarations& declared,
+                   int64_t memory_limit, const ReleaseSources& release) {
+  return Emitter(schedule).emit(declared, memory_limit, release);
 }
 
 }  // namespace corten::compiler

@@ -21,7 +21,7 @@ struct Image {
   Bytes bytes() const { return {memory.get(), size}; }
 };
 
-Image emit_program(const Schedule& schedule, const std::vector<graph::Signature>& inputs,
-                   const std::vector<graph::Signature>& outputs, const ReleaseSources& release);
+Image emit_program(const Schedule& schedule, const graph::Declarations& declared,
+                   int64_t memory_limit, const ReleaseSources& release);
 
 }  // namespace corten::compiler

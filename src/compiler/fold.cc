@@ -56,12 +56,14 @@ class Folder {
 
   void fold() {
     if (plan_.results.empty()) return;
-    const Image image = emit_program(make_schedule(plan_), {},
-                                     std::vector<graph::Signature>(plan_.results.size()), {});
+    graph::Declarations declared;
+    declared.outputs.resize(plan_.results.size());
+    const Image image = emit_program(make_schedule(plan_), declared, graph_.memory_limit, {});
     const runtime::Program program(image.bytes());
     // The baseline kernels, so that a program is the same whichever CPU compiled it.
-    runtime::Executor executor(program,
-                               {&kernels::full_catalog(), kernels::isa_of(Capability::kDefault)});
+    runtime::Executor executor(program, {.catalog = &kernels::full_catalog(),
+                                         .isa = kernels::isa_of(Capability::kDefault),
+                                         .memory_limit = graph_.memory_limit});
     executor.bind();
     std::unordered_map<const Value*, Bytes> results;
     for (size_t index = 0; index < plan_.results.size(); ++index) {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "corten/tensor.h"
 
@@ -39,7 +40,11 @@ void Graph::keep(Node& node) {
   scope_->region_.nodes.push_back(&node);
 }
 
-std::span<std::byte> Graph::new_bytes(size_t count) { return storage_.emplace_back(count); }
+std::span<std::byte> Graph::new_bytes(size_t count) {
+  stored_bytes_ = checked_add(stored_bytes_, static_cast<int64_t>(count));
+  expect_within_limit("the weights", stored_bytes_, memory_limit);
+  return storage_.emplace_back(count);
+}
 
 void Graph::set_origin(std::string origin) {
   // Nested functions can ask for very many nodes that build nothing.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <set>
 #include <span>
@@ -76,6 +77,15 @@ struct Signature {
   std::optional<Dim> rank{};  // of an output that may have fewer axes than its value
 };
 
+// What a program carries for its users, and does not run on.
+struct Declarations {
+  std::vector<Signature> inputs;
+  std::vector<Signature> outputs;
+  std::vector<std::pair<Signature, DType>> overridable;
+  std::map<std::string, std::string> fields;  // see Metadata
+  std::map<std::string, std::string> properties;
+};
+
 inline constexpr size_t kMaxNodes = 2'000'000;
 
 class Graph {
@@ -124,14 +134,16 @@ class Graph {
 
   DimPool dims;
   Region main;
-  std::vector<Signature> inputs;   // of main.params
-  std::vector<Signature> outputs;  // of main.results
+  Declarations declared;  // its inputs are those of main.params, and its outputs of main.results
+  int64_t memory_limit =
+      0;  // for the constants that it makes and for those of its program; 0 is none
 
  private:
   std::deque<Value> values_;
   std::deque<Node> nodes_;
   std::deque<std::string> origins_;
   std::deque<std::vector<std::byte>> storage_;
+  int64_t stored_bytes_ = 0;
   std::string_view origin_;
   int64_t scopes_opened_ = 0;
   Scope* scope_ = nullptr;

@@ -80,7 +80,7 @@ class InputDeclarer {
       }
       graph_.main.params.push_back(graph_.new_value(type, std::move(shape)));
       scope.define(inputs[index]->name, graph_.main.params.back());
-      graph_.inputs.push_back(std::move(signature));
+      graph_.declared.inputs.push_back(std::move(signature));
     }
   }
 
@@ -167,10 +167,11 @@ class InputDeclarer {
   }
 
   Sequence sequence_input(const ValueDef& input, DType type) {
-    add_sequence_ports(graph_.inputs, input.name, *input.kind);
-    const Val elements = graph_.new_value(type, {size_of_axis(graph_.inputs.end()[-2], 0)});
-    const Val shapes =
-        graph_.new_value(DType::kInt64, {size_of_axis(graph_.inputs.back(), 0), kShapeRowSize});
+    add_sequence_ports(graph_.declared.inputs, input.name, *input.kind);
+    const Val elements =
+        graph_.new_value(type, {size_of_axis(graph_.declared.inputs.end()[-2], 0)});
+    const Val shapes = graph_.new_value(
+        DType::kInt64, {size_of_axis(graph_.declared.inputs.back(), 0), kShapeRowSize});
     graph_.main.params.insert(graph_.main.params.end(), {elements.get(), shapes.get()});
     const bool has_rank = input.shape && input.shape->size() <= kMaxRank;
     Sequence sequence(elements, shapes, has_rank ? 1U << input.shape->size() : Sequence::kAnyRank);
@@ -211,13 +212,29 @@ class InputDeclarer {
 
 void lower_model(const ModelDef& model, const ReadExternal& read_external, const InputFacts& facts,
                  AxisClasses& classes, graph::Graph& graph) {
-  // Older files list their initializers among the inputs.
-  std::set<std::string_view> initialized;
-  for (const TensorDef& tensor : model.graph.initializers) initialized.insert(tensor.name);
-  std::vector<const ValueDef*> inputs;
-  for (const ValueDef& input : model.graph.inputs) {
-    if (!initialized.contains(input.name)) inputs.push_back(&input);
+  // An initializer that is also an input is that input's default. Before IR version 4, all were
+  // listed.
+  std::map<std::string_view, const TensorDef*> initialized;
+  for (const TensorDef& tensor : model.graph.initializers) {
+    initialized.emplace(tensor.name, &tensor);
   }
+  std::vector<const ValueDef*> inputs;
+  auto unknown = facts.overridden;
+  for (const ValueDef& input : model.graph.inputs) {
+    const auto stored = initialized.find(input.name);
+    if (stored == initialized.end() || unknown.erase(cat(input.name)) > 0) {
+      inputs.push_back(&input);
+    } else if (model.ir_version >= 4 && input.shape && input.shape->size() <= kMaxRank) {
+      graph.declared.overridable.emplace_back(signature_of(input),
+                                              dtype_of_code(stored->second->type));
+    }
+  }
+  if (!unknown.empty()) {
+    fail(ErrorKind::kInvalidArgument, "the model has no initializer '", *unknown.begin(),
+         "' among its inputs");
+  }
+  graph.declared.fields = model.fields;
+  graph.declared.properties = model.properties;
 
   Importer importer(graph, model, read_external);
   Scope scope(importer);
@@ -228,11 +245,11 @@ void lower_model(const ModelDef& model, const ReadExternal& read_external, const
   for (size_t index = 0; index < results.size(); ++index) {
     const ValueDef& output = model.graph.outputs[index];
     if (const Sequence* sequence = importer.sequence_of(results[index])) {
-      add_sequence_ports(graph.outputs, output.name,
+      add_sequence_ports(graph.declared.outputs, output.name,
                          output.kind == PortKind::kSequence ? *output.kind : sequence->kind);
     } else {
-      graph.outputs.push_back(signature_of(output));
-      graph.outputs.back().rank = importer.rank_of(results[index]);
+      graph.declared.outputs.push_back(signature_of(output));
+      graph.declared.outputs.back().rank = importer.rank_of(results[index]);
     }
   }
 }
@@ -256,6 +273,7 @@ void import_model(Bytes file, const ReadExternal& read_external, const InputFact
   AxisClasses classes;
   if (repeats_a_name(model.graph)) {
     graph::Graph trial;
+    trial.memory_limit = graph.memory_limit;
     const bool has_failed =
         try_shapes([&] { lower_model(model, read_external, facts, classes, trial); }).has_value();
     classes = has_failed ? AxisClasses::by_name() : classes.joined_as_in(trial);

@@ -196,6 +196,8 @@ GraphDef read_graph(pbf_reader reader, int depth) {
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case block(1): graph.nodes.push_back(read_node(reader.get_message(), depth)); break;
+      case block(2): graph.name = text(reader); break;
+      case block(10): graph.description = text(reader); break;
       case block(5): graph.initializers.push_back(read_tensor(reader.get_message())); break;
       case block(11): graph.inputs.push_back(read_value(reader.get_message())); break;
       case block(12): graph.outputs.push_back(read_value(reader.get_message())); break;
@@ -235,17 +237,33 @@ ModelDef read_model(pbf_reader reader) {
   ModelDef model;
   bool has_graph = false;
   while (reader.next()) {
-    if (reader.tag_and_type() == block(7)) {
-      model.graph = read_graph(reader.get_message(), 0);
-      has_graph = true;
-    } else if (reader.tag_and_type() == block(8)) {
-      read_opset(reader.get_message(), model.opsets);
-    } else if (reader.tag_and_type() == block(25)) {
-      read_function(reader.get_message(), model);
-    } else {
-      reader.skip();
+    switch (reader.tag_and_type()) {
+      case number(1): model.ir_version = reader.get_int64(); break;
+      case block(2): model.fields["producer_name"] = text(reader); break;
+      case block(3): model.fields["producer_version"] = text(reader); break;
+      case block(4): model.fields["domain"] = text(reader); break;
+      case number(5): model.fields["model_version"] = cat(reader.get_int64()); break;
+      case block(6): model.fields["doc_string"] = text(reader); break;
+      case block(7):
+        model.graph = read_graph(reader.get_message(), 0);
+        model.fields["graph.name"] = model.graph.name;
+        model.fields["graph.doc_string"] = model.graph.description;
+        has_graph = true;
+        break;
+      case block(8): read_opset(reader.get_message(), model.opsets); break;
+      case block(14): {
+        pbf_reader key = reader.get_message();
+        pbf_reader value = key;
+        if (find(key, block(1))) {
+          model.properties[cat(text(key))] = find(value, block(2)) ? text(value) : "";
+        }
+        break;
+      }
+      case block(25): read_function(reader.get_message(), model); break;
+      default: reader.skip();
     }
   }
+  std::erase_if(model.fields, [](const auto& field) { return field.second.empty(); });
   if (!has_graph || model.opsets.empty()) {
     fail(ErrorKind::kInvalidModel, "expected an ONNX model, but found no ",
          has_graph ? "opset" : "graph", "; the file is cut short or of another kind");
@@ -261,6 +279,7 @@ std::string_view other_kind_of_file(std::string_view file) {
     return "a zip archive, such as a PyTorch checkpoint; export it to ONNX";
   }
   if (file.starts_with("<!DOCTYPE") || file.starts_with("<!doctype")) return "a web page";
+  if (file.starts_with("\x80\x02\x8a\x0a")) return "a PyTorch checkpoint; export it to ONNX";
   if (file.starts_with("GGUF")) return "a GGUF file";
   if (file.size() > 10 && file.substr(5, 5) == std::string_view("\0\0\0{\"", 5)) {
     return "a safetensors file, which holds weights and no graph; export the model to ONNX";

@@ -57,6 +57,8 @@ struct NodeDef {
 };
 
 struct GraphDef {
+  std::string_view name;
+  std::string_view description;
   std::vector<NodeDef> nodes;
   std::vector<TensorDef> initializers;
   std::vector<ValueDef> inputs;
@@ -75,6 +77,9 @@ struct FunctionDef {
 using FunctionKey = std::array<std::string_view, 3>;
 
 struct ModelDef {
+  int64_t ir_version = 0;
+  std::map<std::string, std::string> fields;  // as in Metadata
+  std::map<std::string, std::string> properties;
   Opsets opsets;
   std::map<FunctionKey, FunctionDef> functions;
   GraphDef graph;

@@ -1,5 +1,11 @@
 #include "python/arrays.h"
 
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <nanobind/ndarray.h>
+#include <numpy/arrayobject.h>
+
+#include <cstring>
+
 #include "base/fail.h"
 #include "base/small_types.h"
 
@@ -8,47 +14,80 @@ namespace {
 
 using Code = nb::dlpack::dtype_code;
 
-constexpr std::array<std::pair<DType, Code>, 13> kCodes = {{
-    {DType::kFloat32, Code::Float},
-    {DType::kInt64, Code::Int},
-    {DType::kInt32, Code::Int},
-    {DType::kBool, Code::Bool},
-    {DType::kFloat64, Code::Float},
-    {DType::kFloat16, Code::Float},
-    {DType::kBFloat16, Code::Bfloat},
-    {DType::kInt8, Code::Int},
-    {DType::kInt16, Code::Int},
-    {DType::kUInt8, Code::UInt},
-    {DType::kUInt16, Code::UInt},
-    {DType::kUInt32, Code::UInt},
-    {DType::kUInt64, Code::UInt},
+struct TypeNames {
+  DType type;
+  Code dlpack;
+  int numpy;
+};
+
+constexpr std::array<TypeNames, 13> kTypes = {{
+    {DType::kFloat32, Code::Float, NPY_FLOAT32},
+    {DType::kInt64, Code::Int, NPY_INT64},
+    {DType::kInt32, Code::Int, NPY_INT32},
+    {DType::kBool, Code::Bool, NPY_BOOL},
+    {DType::kFloat64, Code::Float, NPY_FLOAT64},
+    {DType::kFloat16, Code::Float, NPY_FLOAT16},
+    {DType::kBFloat16, Code::Bfloat, NPY_NOTYPE},
+    {DType::kInt8, Code::Int, NPY_INT8},
+    {DType::kInt16, Code::Int, NPY_INT16},
+    {DType::kUInt8, Code::UInt, NPY_UINT8},
+    {DType::kUInt16, Code::UInt, NPY_UINT16},
+    {DType::kUInt32, Code::UInt, NPY_UINT32},
+    {DType::kUInt64, Code::UInt, NPY_UINT64},
 }};
 
-nb::dlpack::dtype dlpack_type(const std::pair<DType, Code>& entry) {
-  return {static_cast<uint8_t>(entry.second), static_cast<uint8_t>(8 * size_of(entry.first)), 1};
+// Each gives an undefined tensor for what it cannot view. `type` replaces the array's own.
+Tensor view_numpy(nb::handle value, std::optional<DType> type = {}) {
+  auto* array = reinterpret_cast<PyArrayObject*>(value.ptr());
+  const auto* names = std::ranges::find(kTypes, PyArray_TYPE(array), &TypeNames::numpy);
+  if (names == kTypes.end() || !PyArray_ISNOTSWAPPED(array)) return {};
+  const Extents shape(std::span<const int64_t>(PyArray_DIMS(array), PyArray_NDIM(array)));
+  if (PyArray_IS_C_CONTIGUOUS(array)) {
+    return {type.value_or(names->type), PyArray_DATA(array), shape};
+  }
+  Extents strides;
+  for (const int64_t bytes : std::span(PyArray_STRIDES(array), shape.size())) {
+    if (bytes % size_of(names->type) != 0) return {};
+    strides.push_back(bytes / size_of(names->type));
+  }
+  return {type.value_or(names->type), PyArray_DATA(array), shape, strides};
 }
 
-const std::pair<DType, Code>* find_type(const InputArray& array) {
-  return std::ranges::find(kCodes, array.dtype(), dlpack_type);
+Tensor view_dlpack(nb::handle value) {
+  using Array = nb::ndarray<nb::ro, nb::device::cpu>;
+  const auto array = std::make_shared<Array>();
+  if (!nb::try_cast(value, *array, false) || !array->is_valid()) return {};
+  const auto* names = std::ranges::find(kTypes, array->dtype(), [](const TypeNames& entry) {
+    return nb::dlpack::dtype{static_cast<uint8_t>(entry.dlpack),
+                             static_cast<uint8_t>(8 * size_of(entry.type)), 1};
+  });
+  if (names == kTypes.end()) return {};
+  return {names->type, const_cast<void*>(array->data()),
+          Extents(std::span(array->shape_ptr(), array->ndim())),
+          Extents(std::span(array->stride_ptr(), array->ndim())), array};
 }
 
-bool try_array(nb::handle value, InputArray& array) {
-  return nb::try_cast(value, array, false) && array.is_valid() && find_type(array) != kCodes.end();
+nb::object checked(PyObject* made) {
+  if (made == nullptr) throw nb::python_error();
+  return nb::steal(made);
 }
 
 }  // namespace
 
-Tensor view_of(nb::handle value, const TensorInfo& input, InputArray& held) {
-  const bool is_plain = try_array(value, held);
-  if (!is_plain) {
-    held = nb::cast<InputArray>(nb::module_::import_("corten._arrays")
-                                    .attr("to_array")(value, nb::str(input.name.c_str()),
-                                                      nb::str(cat(input.dtype).c_str()),
-                                                      nb::str(cat(input).c_str())));
+void import_numpy() {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+}
+
+Tensor view_of(nb::handle value, const TensorInfo& input, nb::object& held) {
+  held = nb::borrow(value);
+  Tensor view = PyArray_Check(value.ptr()) ? view_numpy(value) : view_dlpack(value);
+  if (!view.defined()) {
+    held = nb::module_::import_("corten._arrays")
+               .attr("to_array")(value, nb::str(input.name.c_str()),
+                                 nb::str(cat(input.dtype).c_str()), nb::str(cat(input).c_str()));
+    view = view_numpy(held, input.dtype);
   }
-  const size_t rank = held.ndim();
-  return {is_plain ? find_type(held)->first : input.dtype, const_cast<void*>(held.data()),
-          Extents(std::span(held.shape_ptr(), rank)), Extents(std::span(held.stride_ptr(), rank))};
+  return view;
 }
 
 nb::object to_numpy(const Tensor& tensor) {
@@ -58,17 +97,23 @@ nb::object to_numpy(const Tensor& tensor) {
     return nb::module_::import_("corten._arrays")
         .attr("from_bits")(to_numpy(bits), nb::str(cat(type).c_str()));
   }
-  std::array<size_t, kMaxRank> shape{};
-  std::ranges::copy(tensor.shape(), shape.begin());
-  auto* kept = new std::shared_ptr<void>(tensor.owner());
-  const nb::capsule owner(
-      kept, [](void* memory) noexcept { delete static_cast<std::shared_ptr<void>*>(memory); });
-  const auto* entry = std::ranges::find(kCodes, tensor.dtype(), &std::pair<DType, Code>::first);
-  void* data =
-      tensor.size() > 0 ? tensor.raw_data() : kept;  // NumPy wants an address even for no elements
-  return nb::ndarray<nb::numpy>(data, tensor.rank(), shape.data(), owner, nullptr,
-                                dlpack_type(*entry))
-      .cast();
+  // Copying this much is quicker than making an object to own it.
+  constexpr int64_t kLargestCopied = 2048;
+  const int type = std::ranges::find(kTypes, tensor.dtype(), &TypeNames::type)->numpy;
+  void* const shared = tensor.bytes() > kLargestCopied ? tensor.raw_data() : nullptr;
+  nb::object result =
+      checked(PyArray_New(&PyArray_Type, tensor.rank(), tensor.shape().begin(), type, nullptr,
+                          shared, 0, shared != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
+  auto* array = reinterpret_cast<PyArrayObject*>(result.ptr());
+  if (shared == nullptr) {
+    std::copy_n(static_cast<const char*>(tensor.raw_data()), tensor.bytes(), PyArray_BYTES(array));
+    return result;
+  }
+  nb::capsule owner(new std::shared_ptr<void>(tensor.owner()), [](void* memory) noexcept {
+    delete static_cast<std::shared_ptr<void>*>(memory);
+  });
+  if (PyArray_SetBaseObject(array, owner.release().ptr()) < 0) throw nb::python_error();
+  return result;
 }
 
 }  // namespace corten::python

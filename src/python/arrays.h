@@ -2,7 +2,6 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 
 #include "corten/model.h"
 
@@ -10,13 +9,14 @@ namespace corten::python {
 
 namespace nb = nanobind;
 
-using InputArray = nb::ndarray<nb::ro, nb::device::cpu>;
+// Comes before the others.
+void import_numpy();
 
 // An array keeps its own type and is not copied. Lists and numbers take the input's type. The view
-// is valid while `held` is.
-Tensor view_of(nb::handle value, const TensorInfo& input, InputArray& held);
+// is valid while `held` is, and the interpreter's lock must be held to destroy it.
+Tensor view_of(nb::handle value, const TensorInfo& input, nb::object& held);
 
-// Shares the tensor's memory, and keeps it alive.
+// The array is a copy of a small tensor, and keeps a large one's memory alive.
 nb::object to_numpy(const Tensor& tensor);
 
 }  // namespace corten::python

@@ -125,9 +125,12 @@ void Executor::bind() {
   bind_input_shapes();
   host::FloatMode mode;
   execute(program_.bind_code, mode);
+  output_bytes_ = 0;
   for (size_t output = 0; output < program_.outputs.size(); ++output) {
     const Port& port = program_.outputs[output];
-    if (!is_late(output)) buffers_[port.buffer].bytes = dense_bytes(port);
+    if (!is_late(output)) {
+      output_bytes_ = checked_add(output_bytes_, buffers_[port.buffer].bytes = dense_bytes(port));
+    }
   }
   place_arena();
   scratch_bytes_ = 0;
@@ -136,6 +139,16 @@ void Executor::bind() {
     if (program_.steps[step].planning != Planning::kAtBind) continue;
     plan(step);
     scratch_bytes_ = std::max(scratch_bytes_, steps_[step].work.scratch_bytes);
+  }
+  if (setting_.memory_limit > 0) {
+    // What earlier shapes needed must not count against these.
+    expect_within_limit("a call with these shapes",
+                        checked_add(checked_add(arena_bytes_, output_bytes_),
+                                    checked_mul(scratch_bytes_, threads_)),
+                        setting_.memory_limit);
+    release(arena_);
+    release(scratch_);
+    release_slots();
   }
   reserve(arena_bytes_, scratch_bytes_);
   bound_ = true;
@@ -208,18 +221,44 @@ void Executor::reserve(int64_t arena_bytes, int64_t scratch_bytes) {
   grow(scratch_, checked_mul(scratch_bytes, threads_));
 }
 
-void Executor::grow(Block& block, int64_t bytes, int64_t kept_bytes) const {
+void Executor::grow(Block& block, int64_t bytes, int64_t kept_bytes) {
+  block.wanted = std::max(block.wanted, bytes);
   if (bytes <= block.bytes) return;
+  const int64_t others = held_bytes_ - block.bytes + output_bytes_;
+  expect_within_limit("the call", checked_add(others, bytes), setting_.memory_limit);
   // By half at least, so that sizes that creep up cause few allocations.
-  const int64_t capacity = aligned(std::max(bytes, block.bytes + block.bytes / 2));
-  if (kept_bytes == 0) block = {};
+  int64_t capacity = block.bytes + block.bytes / 2;
+  if (setting_.memory_limit > 0) capacity = std::min(capacity, setting_.memory_limit - others);
+  capacity = aligned(std::max(bytes, capacity));
+  if (kept_bytes == 0) release(block);
   Memory memory = setting_.memory.acquire(MemoryUse::kWorkspace, capacity);
   std::copy_n(block.memory.get(), std::min(kept_bytes, block.bytes), memory.get());
-  block = {std::move(memory), capacity};
+  held_bytes_ += capacity - block.bytes;
+  block = {std::move(memory), capacity, bytes};
 }
 
+void Executor::release(Block& block) { held_bytes_ -= std::exchange(block, {}).bytes; }
+
 void Executor::release_slots() {
-  for (Block& slot : slots_) slot = {};
+  for (Block& slot : slots_) release(slot);
+  for (size_t index = 0; index < program_.buffers.size(); ++index) {
+    if (program_.buffers[index].in_slot()) buffers_[index] = {};
+  }
+}
+
+void Executor::release_idle_blocks() {
+  calls_since_trim_ = 0;
+  const auto is_idle = [](Block& block, int64_t needed_now) {
+    return block.bytes > 4 * std::exchange(block.wanted, needed_now) + kAlwaysKept / 8;
+  };
+  int idle = is_idle(arena_, arena_bytes_) ? 1 : 0;
+  idle += is_idle(scratch_, scratch_bytes_ * threads_) ? 1 : 0;
+  for (Block& slot : slots_) idle += is_idle(slot, 0) ? 1 : 0;
+  if (idle == 0) return;
+  release(arena_);
+  release(scratch_);
+  release_slots();
+  bound_ = false;
 }
 
 kernels::View Executor::view_of(int64_t index) {

@@ -94,7 +94,7 @@ std::byte* Executor::prepare_late_step(int64_t index) {
   if (!steps_[index].is_planned) plan(index);
   find_addresses(index);
   const int64_t bytes = checked_mul(steps_[index].work.scratch_bytes, threads_);
-  if (bytes > slots_.back().bytes) grow(slots_.back(), bytes);
+  grow(slots_.back(), bytes);
   return slots_.back().memory.get();
 }
 

@@ -20,6 +20,7 @@ class Executor {
     Dispatcher* dispatcher = nullptr;  // null runs everything on the calling thread
     MemorySource memory{};
     host::DotProducts dots{};
+    int64_t memory_limit = 0;  // for its own memory and the outputs together; 0 is none
   };
 
   // Is told of each step that runs.
@@ -75,13 +76,21 @@ class Executor {
   // Takes this much now, so that later binds need not.
   void reserve(int64_t arena_bytes, int64_t scratch_bytes);
 
+  // To be called between calls. Gives back large blocks of which recent calls have used little.
+  void trim() {
+    if (held_bytes_ > kAlwaysKept && ++calls_since_trim_ >= kCallsPerTrim) release_idle_blocks();
+  }
   // Lets go of the memory whose size depends on data.
   void release_slots();
 
  private:
+  static constexpr int64_t kAlwaysKept = 8 << 20;
+  static constexpr int kCallsPerTrim = 8;
+
   struct Block {
     Memory memory;
     int64_t bytes = 0;
+    int64_t wanted = 0;  // the most since the last trim
   };
 
   struct BufferState {
@@ -109,7 +118,9 @@ class Executor {
   void bind_input_shapes();
   void place_arena();
   int64_t dense_bytes(const Port& port) const;
-  void grow(Block& block, int64_t bytes, int64_t kept_bytes = 0) const;
+  void grow(Block& block, int64_t bytes, int64_t kept_bytes = 0);
+  void release(Block& block);
+  void release_idle_blocks();
 
   void execute(std::span<const Instruction> code, host::FloatMode& mode);
   [[noreturn]] void fail_check(const Instruction& check) const;
@@ -154,6 +165,9 @@ class Executor {
   bool has_moved_ = true;  // a buffer, since addresses_ was filled
   int64_t arena_bytes_ = 0;
   int64_t scratch_bytes_ = 0;
+  int64_t held_bytes_ = 0;  // in the blocks below
+  int64_t output_bytes_ = 0;
+  int calls_since_trim_ = 0;
   Block arena_;
   Block scratch_;
   std::vector<Block> slots_;  // the last is the scratch of late steps

@@ -111,6 +111,13 @@ struct Port {
   int64_t grows_into = -1;  // of an input
 };
 
+// An entry of the model's Metadata.
+struct Note {
+  Range key;
+  Range value;
+  int64_t is_property;
+};
+
 // Its ranges give the byte offset and the entry count of each table.
 struct Header {
   Range registers;
@@ -124,6 +131,8 @@ struct Header {
   Range axes;
   Range inputs;
   Range outputs;
+  Range overridable;  // ports that are only declared
+  Range notes;
   Range arena_order;  // buffers, lowest first
   Range text;
   Range constants;

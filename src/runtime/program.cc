@@ -61,6 +61,10 @@ class Verifier {
     for (const Port& port : p.outputs) {
       verify(is_sound(port) && (is_parameter(port) || p.buffers[port.buffer].in_slot()), "output");
     }
+    for (const Port& port : p.overridable) verify(is_sound(port), "initializer");
+    for (const Note& note : p.notes) {
+      verify(within(note.key, p.text) && within(note.value, p.text), "note");
+    }
     for (const auto ports : {p.inputs, p.outputs}) {
       for (size_t index = 0; index < ports.size(); ++index) {
         const auto kind = static_cast<PortKind>(ports[index].kind);
@@ -162,6 +166,8 @@ Program::Program(Bytes bytes) : image(bytes) {
   axes = table_at<Axis>(image, header.axes, "axis");
   inputs = table_at<Port>(image, header.inputs, "input");
   outputs = table_at<Port>(image, header.outputs, "output");
+  overridable = table_at<Port>(image, header.overridable, "initializer");
+  notes = table_at<Note>(image, header.notes, "note");
   arena_order = table_at<int64_t>(image, header.arena_order, "arena");
   text = as_text(table_at<std::byte>(image, header.text, "text"));
   constants = table_at<std::byte>(image, header.constants, "constant");

@@ -45,6 +45,8 @@ class Program {
   std::span<const Axis> axes;
   std::span<const Port> inputs;
   std::span<const Port> outputs;
+  std::span<const Port> overridable;
+  std::span<const Note> notes;
   std::span<const int64_t> arena_order;
   std::string_view text;
   Bytes constants;

@@ -67,8 +67,8 @@ TEST(Dims, RandomExpressionsKeepTheirValues) {
       expected.push_back(value);
     }
     graph.main.results = {literal(graph, expressions, {30}).get()};
-    graph.inputs.resize(1);
-    graph.outputs.resize(1);
+    graph.declared.inputs.resize(1);
+    graph.declared.outputs.resize(1);
 
     const compiler::Image image = compiler::compile(graph);
     const runtime::Program program(image.bytes());

@@ -217,6 +217,7 @@ def test_the_command_needs_only_the_c_and_cpp_runtimes():
         "libc",
         "libm",
         "libstdc++",
+        "libcorten",
         "libgcc_s",
     }
     assert platform.machine() in command("info")

@@ -1,4 +1,4 @@
-// Four products of bytes, added to each 32-bit lane. Included once per target.
+// Four products of bytes or two of bfloat16, added to each 32-bit lane. Included once per target.
 //
 // The instructions for this are written out, since a Highway target that has them would ask for
 // much else of the CPU, and would build every routine once more.
@@ -9,6 +9,7 @@
 #define CORTEN_KERNELS_DOTS_INL_H
 #endif
 
+#include "kernels/gemm.h"
 #include "kernels/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -50,6 +51,34 @@ struct DottedBytes {
 };
 #else
 using DottedBytes = WidenedBytes;
+#endif
+
+// Only for a program that was compiled for a CPU with the instruction below.
+struct WidenedPairs {
+  using Sums = Floats;
+  static constexpr int kRows = 2;
+  static HWY_INLINE Float multiply_add(Float a, Float b, Float sum) {
+    const auto high = [](Float pair) CORTEN_INLINE_LAMBDA {
+      return hn::BitCast(Floats(), hn::And(hn::BitCast(Ints(), pair), hn::Set(Ints(), -0x10000)));
+    };
+    const auto low = [](Float pair) CORTEN_INLINE_LAMBDA {
+      return hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::BitCast(Ints(), pair)));
+    };
+    return hn::MulAdd(low(a), low(b), hn::MulAdd(high(a), high(b), sum));
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3
+struct DottedPairs {
+  using Sums = Floats;
+  static constexpr int kRows = kTileRows;
+  static HWY_INLINE Float multiply_add(Float a, Float b, Float sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+};
+#else
+using DottedPairs = WidenedPairs;
 #endif
 
 }  // namespace corten::kernels::HWY_NAMESPACE

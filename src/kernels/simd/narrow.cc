@@ -121,34 +121,6 @@ struct Int8 {
   }
 };
 
-// Only for a program that was compiled for a CPU with the instruction below.
-struct WidenedPairs {
-  using Sums = Floats;
-  static constexpr int kRows = 2;
-  static HWY_INLINE Float multiply_add(Float a, Float b, Float sum) {
-    const auto high = [](Float pair) CORTEN_INLINE_LAMBDA {
-      return hn::BitCast(kTag, hn::And(hn::BitCast(Ints(), pair), hn::Set(Ints(), -0x10000)));
-    };
-    const auto low = [](Float pair) CORTEN_INLINE_LAMBDA {
-      return hn::BitCast(kTag, hn::ShiftLeft<16>(hn::BitCast(Ints(), pair)));
-    };
-    return hn::MulAdd(low(a), low(b), hn::MulAdd(high(a), high(b), sum));
-  }
-};
-
-#if HWY_TARGET == HWY_AVX3
-struct DottedPairs {
-  using Sums = Floats;
-  static constexpr int kRows = kTileRows;
-  static HWY_INLINE Float multiply_add(Float a, Float b, Float sum) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    return sum;
-  }
-};
-#else
-using DottedPairs = WidenedPairs;
-#endif
-
 void widen_bytes(const GemmArgs& args) { gemm<Int8<WidenedBytes>>(args); }
 // What is taken from A can be given back only through the column sums.
 void dot_bytes(const GemmArgs& args) {
