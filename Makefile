@@ -6,9 +6,9 @@ PYTHON := $(VENV)/bin/python
 WITH_CORTEN := PYTHONPATH=$(CURDIR)/$(BUILD)/python PATH="$(CURDIR)/$(BUILD)/bin:$$PATH"
 CONFIGURE := cmake $(if $(CI),-DCMAKE_COMPILE_WARNING_AS_ERROR=ON) --preset
 CLANG := 19
-CPP_FILES = $(shell git ls-files '*.cc' '*.h' '*.c')
+CPP_FILES = $(shell git ls-files '*.cc' '*.cpp' '*.h' '*.c')
 
-.PHONY: build demo test bench lint format operator-list thread-test address-test cross export-test install-test clean tools dev
+.PHONY: build demo test bench lint format operator-list thread-test address-test cross export-test zoo zoo-models package-test ray-test soak fuzz fuzzers clang survey bench-libraries clean tools dev
 
 build: tools
 	$(CONFIGURE) release
@@ -18,13 +18,25 @@ demo: build
 	$(BUILD)/bin/corten run demo/digits.onnx demo/seven.png --labels demo/labels.txt --top 3
 
 test: dev
+	@tools/need pkg-config chromium || echo "Going on without them; the tests that need them fail or skip."
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(WITH_CORTEN) $(PYTHON) -m pytest
 
-bench: dev $(VENV)/bench.stamp
+bench: dev zoo-models $(VENV)/bench.stamp
 	$(BUILD)/bin/corten_bench
-	$(WITH_CORTEN) $(PYTHON) bench/startup.py
 	$(WITH_CORTEN) $(PYTHON) bench/compare.py $(BENCH_FLAGS)
+	set -e; for part in startup load_time precision throughput operators; do $(WITH_CORTEN) $(PYTHON) bench/$$part.py; done
+
+# Twenty more architectures, which `make bench` then includes.
+survey: build/zoo-exporters/stamp
+	build/zoo-exporters/bin/python zoo/survey.py build/zoo/survey
+
+# Libraries that import onnxruntime themselves. Two of them need PyTorch.
+bench-libraries: dev $(VENV)/torch.stamp
+	build/torch/bin/python -m venv --system-site-packages build/libraries
+	build/libraries/bin/python -m pip install fastembed piper-tts scikit-learn 'sentence-transformers[onnx]'
+	build/libraries/bin/python -m pip install --no-deps silero-vad
+	$(WITH_CORTEN) build/libraries/bin/python bench/libraries.py
 
 lint: dev
 	tools/need clang-format-$(CLANG) clang-tidy-$(CLANG)
@@ -44,10 +56,26 @@ operator-list: build
 	sed -i '/^## Supported operators/q' docs/operators.md
 	{ echo; $(BUILD)/bin/corten operators | fold -sw 100 | sed 's/ $$//'; } >> docs/operators.md
 
-# The C++ tests, built by Clang under a sanitizer.
-thread-test address-test: %-test: tools
+CONFIGURE_FOR_CLANG := CXX=clang++-$(CLANG) CC=clang-$(CLANG) $(CONFIGURE)
+clang: tools
 	tools/need clang++-$(CLANG):clang-$(CLANG) /usr/lib/llvm-$(CLANG)/lib/clang/$(CLANG)/lib:libclang-rt-$(CLANG)-dev
-	CXX=clang++-$(CLANG) CC=clang-$(CLANG) $(CONFIGURE) $*
+
+# Each target runs for FUZZ_SECONDS, and leaves what it finds in build/fuzz.
+FUZZERS := onnx_file load_and_run compiled_file machine_tree npy_file picture_file
+FUZZ_SECONDS := 1200
+fuzz: $(FUZZERS:%=fuzz-%)
+
+fuzzers: dev clang
+	$(CONFIGURE_FOR_CLANG) fuzz
+	cmake --build build/fuzz --target $(FUZZERS:%=fuzz_%)
+	$(WITH_CORTEN) $(PYTHON) tests/fuzz/seeds.py build/fuzz/corpus
+
+fuzz-%: fuzzers
+	build/fuzz/bin/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -timeout=60 -artifact_prefix=build/fuzz/$*- build/fuzz/corpus/$*
+
+# The C++ tests, built by Clang under a sanitizer.
+thread-test address-test: %-test: clang
+	$(CONFIGURE_FOR_CLANG) $*
 	cmake --build build/$*
 	ctest --preset $*
 
@@ -69,9 +97,19 @@ export-test: dev $(VENV)/torch.stamp
 	build/torch/bin/python tests/python/export_models.py build/exports
 	$(WITH_CORTEN) $(PYTHON) -m pytest tests/python/test_exports.py
 
-# `pip install .` and `cmake --install`, each into a clean folder, and a program built against each.
-install-test: dev
-	$(WITH_CORTEN) $(PYTHON) -m pytest -m install
+# Real models on real inputs.
+zoo: dev zoo-models
+	$(WITH_CORTEN) $(PYTHON) -m pytest -m zoo
+
+zoo-models: $(VENV)/zoo.stamp build/zoo-exporters/stamp
+	$(PYTHON) -m pip install --quiet --no-deps silero-vad
+	build/zoo-exporters/bin/python zoo/export.py build/zoo
+
+package-test ray-test: %-test: dev $(VENV)/%.stamp
+	$(WITH_CORTEN) $(PYTHON) -m pytest -m $*
+
+soak: dev
+	$(WITH_CORTEN) $(PYTHON) -m pytest -m soak
 
 clean:
 	rm -rf build
@@ -88,11 +126,17 @@ $(PYTHON):
 	python3 -m venv $(VENV) || { tools/need python3 python3-config:python3-dev /usr/share/doc/python3-venv:python3-venv && python3 -m venv $(VENV); }
 	$(PYTHON) -m pip install --quiet 'pip>=25.1'
 
-$(VENV)/test.stamp $(VENV)/bench.stamp: $(VENV)/%.stamp: pyproject.toml | $(PYTHON)
+$(foreach group,test zoo bench package ray,$(VENV)/$(group).stamp): $(VENV)/%.stamp: pyproject.toml | $(PYTHON)
 	$(PYTHON) -m pip install --group $*
 	touch $@
 
 $(VENV)/torch.stamp: | $(PYTHON)
 	micromamba create --yes --prefix build/torch --override-channels --channel conda-forge python=3.11 pip pytorch-cpu torchvision transformers
 	build/torch/bin/python -m pip install onnx onnxscript
+	touch $@
+
+# Optimum needs an older transformers than the one beside PyTorch.
+build/zoo-exporters/stamp: $(VENV)/torch.stamp
+	build/torch/bin/python -m venv --system-site-packages $(@D)
+	$(@D)/bin/python -m pip install optimum-onnx timm onnxruntime
 	touch $@

@@ -18,7 +18,8 @@ class Case(NamedTuple):
     feeds: Callable[[], models.Feeds]
     target: float = 1
     tolerance: float = 1e-4  # against ONNX Runtime
-    precision: str = "f32"  # asked of Corten; OpenVINO is asked for bf16 too
+    precision: str = "f32"  # asked of Corten
+    peer_precision: str = "f32"  # asked of OpenVINO
 
 
 def _minilm(batch: int, length: int, target: float = 1) -> Case:
@@ -113,12 +114,22 @@ CASES = [
     _narrow(_PHOTOGRAPH, "QLinear file", 1, model=partial(quantized.resnet50, "QOperator")),
     _narrow(_MOBILENET, "QDQ file", 1, model=quantized.mobilenet),
     *(
-        _narrow(case, f"{form} file", 1, model=partial(quantized.decoder, form))
+        _narrow(
+            case,
+            f"{form} file",
+            1,
+            model=partial(quantized.decoder, form),
+            peer_precision="int8 rows" if "int8" in form else "f32",
+        )
         for form in quantized.DECODER_FORMS
         for case in (_PROMPT, _TOKEN)
     ),
-    _narrow(_MINILM, "precision bf16", 1.25, precision="bf16"),
-    _narrow(_PHOTOGRAPH, "precision bf16", 1.05, precision="bf16"),
+    _narrow(_MINILM, "precision bf16", 1.25, precision="bf16", peer_precision="bf16"),
+    _narrow(_PHOTOGRAPH, "precision bf16", 1.05, precision="bf16", peer_precision="bf16"),
     _narrow(_MINILM, "precision int8", 2.5, precision="int8"),
     _narrow(_PHOTOGRAPH, "precision int8", 1, precision="int8"),
+    *(
+        Case(f"Survey: {path.stem}", partial(Path, path), partial(zoo.declared_feeds, path))
+        for path in sorted(zoo.EXPORTS.glob("survey/*.onnx"))
+    ),
 ]

@@ -22,7 +22,7 @@ def measure(case: Case, threads: int, rounds: int) -> dict[str, float]:
     if not (error := engines.relative_error(runs["Corten"](feeds), expected)) <= case.tolerance:
         sys.exit(f"{case.name}: Corten differs from ONNX Runtime by {error:.1e}")
     try:
-        run = engines.open_openvino(path, threads, "bf16" if case.precision == "bf16" else "f32")
+        run = engines.open_openvino(path, threads, case.peer_precision)
         if not (error := engines.relative_error(run(feeds), expected)) <= 10 * case.tolerance:
             raise ValueError(f"it differs from ONNX Runtime by {error:.1e}")
         runs["OpenVINO"] = run

@@ -55,7 +55,9 @@ def open_openvino(path: Path, threads: int, precision: str = "f32") -> Run:
     model = core.read_model(path)
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": precision,
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
+        # Unasked, it would round the rows that meet quantized weights to int8.
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": 32 if precision == "int8 rows" else 0,
         "INFERENCE_NUM_THREADS": threads,
     }
     requests: list[Any] = []
@@ -76,15 +78,17 @@ def relative_error(got: list[NDArray[Any]], expected: list[NDArray[Any]]) -> flo
     return float(np.max(errors))
 
 
-def time_in_turn(runs: Mapping[str, Run], feeds: Feeds, rounds: int) -> dict[str, float]:
+def time_in_turn(
+    runs: Mapping[str, Run], feeds: Feeds, rounds: int, seconds: float = 0.3, pause: float = 0.25
+) -> dict[str, float]:
     """Return each engine's best median, in milliseconds."""
     best = dict.fromkeys(runs, float("inf"))
     for _ in range(rounds):
         for name, run in runs.items():
-            time.sleep(0.25)  # until the last engine's threads have stopped spinning
+            time.sleep(pause)  # until the last engine's threads have stopped spinning
             run(feeds)
             times: list[float] = []
-            deadline = time.perf_counter() + 0.3
+            deadline = time.perf_counter() + seconds
             while len(times) < 3 or time.perf_counter() < deadline:
                 start = time.perf_counter()
                 run(feeds)

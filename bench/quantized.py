@@ -1,5 +1,6 @@
 """Quantized files, as ONNX Runtime's quantizers write them."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from huggingface_hub import hf_hub_download
 
 import models
 import zoo
+
+logging.disable(logging.WARNING)  # the quantizers write a line for each node
 
 DECODER_FORMS = ("dynamic int8", "4-bit", "4-bit by int8", "8-bit")
 

@@ -34,6 +34,15 @@ def exported(name: str, file: str = "script") -> Path:
     return path
 
 
+def declared_feeds(path: Path) -> Feeds:
+    """Return a seeded value for a model's one input of fixed shape: token ids or normal floats."""
+    declared = onnx.load(path).graph.input[0].type.tensor_type
+    shape = [axis.dim_value for axis in declared.shape.dim]
+    if declared.elem_type == onnx.TensorProto.INT64:
+        return {"x": models.token_feeds(*shape)["input_ids"]}
+    return models.normal_feeds(*shape)
+
+
 def minilm_float16() -> Path:
     """Return MiniLM as ONNX Runtime's converter writes it in float16, with float32 outputs."""
     from onnxruntime.transformers.float16 import convert_float_to_float16

@@ -8,6 +8,9 @@ endfunction()
 corten_example(classify "digit 1" classify.cc)
 target_link_libraries(example_classify PRIVATE corten::corten)
 
+corten_example(classify_in_c "digit 1" classify.c)
+target_link_libraries(example_classify_in_c PRIVATE corten::shared)
+
 corten_example(ahead_of_time "digit 1" ahead_of_time.cc)
 corten_add_aot(example_ahead_of_time MODEL ../demo/digits.onnx CLASS demo::Digits OPTIONS --shape batch=1)
 

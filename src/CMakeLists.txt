@@ -37,10 +37,15 @@ target_compile_options(corten_layer_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
 set_property(SOURCE api/info.cc TARGET_DIRECTORY corten_layer_api PROPERTY COMPILE_DEFINITIONS
              CORTEN_BUILD_SETTINGS="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}, $<CONFIG>")
 
+# Packing scalars into vectors would take the registers that the tiles' sums need. GCC interleaves
+# independent chains only when asked.
+file(GLOB vector_sources kernels/simd/*.cc)
+set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
+set_property(SOURCE kernels/simd/map.cc kernels/simd/rows.cc APPEND PROPERTY COMPILE_OPTIONS
+             $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns -fsched-pressure>)
 # s390x has vectors only from z13 on, and float32 ones from z14. These files run only on such a CPU.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "s390x")
-  file(GLOB vector_sources kernels/simd/*.cc)
-  set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS "-march=z14;-mzvector")
+  set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -march=z14 -mzvector)
 endif()
 
 file(GLOB_RECURSE meaning CONFIGURE_DEPENDS

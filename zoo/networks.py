@@ -41,6 +41,15 @@ class PairEncoder(nn.Module):
         return self.model(input_ids, attention_mask, token_type_ids)[0]
 
 
+def settled(model: nn.Module, x: Tensor) -> nn.Module:
+    """Give a seeded model's norms the statistics of `x`, or its signal would fade or explode."""
+    for module in model.eval().modules():
+        if isinstance(module, (nn.BatchNorm2d, nn.BatchNorm3d)):
+            module.train().momentum = 1
+    model(x if x.ndim == 2 else torch.cat([x, -x]))
+    return model.eval()
+
+
 def _layer(inputs: int, outputs: int, activation: Any, size: int = 3, **options: int) -> nn.Module:
     padding = size // 2 * options.get("dilation", 1)
     conv = nn.Conv2d(inputs, outputs, size, padding=padding, **options)
@@ -120,13 +129,14 @@ class Detector(nn.Module):
         boxes, chances = torch.cat(found, 1).T.split([4, self.CLASSES], 1)
         scores, classes = chances.max(1)
         scores, best = scores.topk(300)
-        kept = torchvision.ops.nms(boxes[best], scores, 0.45)
-        return boxes[best][kept], scores[kept], classes[best][kept]
+        # In the grid's order, so that two scores that nearly tie cannot swap.
+        kept = best[torchvision.ops.nms(boxes[best], scores, 0.45)].sort().values
+        return boxes[kept], chances[kept].amax(1), classes[kept]
 
     @staticmethod
     def _decode(raw: Tensor, stride: int) -> Tensor:
         rows, columns = torch.meshgrid(*map(torch.arange, raw.shape[2:]), indexing="ij")
         centres = torch.stack([columns, rows]).flatten(1) + 0.5
-        values = raw[0].flatten(1).sigmoid()
+        values = (raw[0].flatten(1) / 8).sigmoid()  # seeded weights would saturate it
         corners = torch.cat([centres - 4 * values[:2], centres + 4 * values[2:4]]) * stride
         return torch.cat([corners, values[4:]])

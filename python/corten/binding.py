@@ -16,7 +16,20 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # By their numbers in ONNX's TensorProto.DataType.
-_NUMBERED = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 12: "u4", 13: "u8"}  # fmt: skip
+_NUMBERED = {
+    1: "f4",
+    2: "u1",
+    3: "i1",
+    4: "u2",
+    5: "i2",
+    6: "i4",
+    7: "i8",
+    9: "?",
+    10: "f2",
+    11: "f8",
+    12: "u4",
+    13: "u8",
+}
 
 
 def onnx_type_name(dtype: str) -> str:

@@ -8,9 +8,11 @@
 namespace corten::compiler {
 namespace {
 
-// A larger result is folded only if it is not much larger than its sources, so that a short file
-// cannot ask for much memory and a broadcast is not stored.
+// A larger result is kept only if it is not much larger than its sources, so that a short file
+// cannot ask for much memory, and neither a broadcast nor a widened weight is stored.
 constexpr int64_t kAlwaysFoldedBytes = 1 << 20;
+constexpr int64_t kMostGrowthKept = 2;
+constexpr int64_t kMostGrowthOnTheWay = 16;
 
 int64_t bytes_of(const Value* value) { return (value->count() * size_of(value->type)).constant(); }
 
@@ -56,6 +58,7 @@ class Folder {
 
   void fold() {
     if (plan_.results.empty()) return;
+    drop_unneeded_nodes();
     graph::Declarations declared;
     declared.outputs.resize(plan_.results.size());
     const Image image = emit_program(make_schedule(plan_), declared, graph_.memory_limit, {});
@@ -93,19 +96,38 @@ class Folder {
       sources =
           std::min(sources + (input->data ? bytes_of(input) : found->second), graph::kMaxAxisSize);
     }
-    if (bytes_of(node.outputs[0]) > std::max(kAlwaysFoldedBytes, 2 * sources)) return false;
+    if (bytes_of(node.outputs[0]) > std::max(kAlwaysFoldedBytes, kMostGrowthOnTheWay * sources)) {
+      return false;
+    }
     source_bytes_[node.outputs[0]] = sources;
     return true;
   }
 
   // A view of a constant costs nothing as it is, so only a scalar one is folded.
-  void want(Value* value) {
-    while (source_bytes_.contains(value) && value->producer->is_view() && value->count() != 1) {
-      value = value->producer->inputs[0];
+  void want(Value* first) {
+    for (std::vector<Value*> pending = {first}; !pending.empty();) {
+      Value* value = pending.back();
+      pending.pop_back();
+      const auto sources = source_bytes_.find(value);
+      if (sources == source_bytes_.end() || !wanted_.insert(value).second) continue;
+      if ((value->producer->is_view() && value->count() != 1) ||
+          bytes_of(value) > std::max(kAlwaysFoldedBytes, kMostGrowthKept * sources->second)) {
+        pending.insert(pending.end(), value->producer->inputs.begin(),
+                       value->producer->inputs.end());
+      } else {
+        plan_.results.push_back(value);
+      }
     }
-    if (source_bytes_.contains(value) && wanted_.insert(value).second) {
-      plan_.results.push_back(value);
+  }
+
+  void drop_unneeded_nodes() {
+    std::unordered_set<const Value*> needed(plan_.results.begin(), plan_.results.end());
+    for (size_t index = plan_.nodes.size(); index-- > 0;) {
+      const Node& node = *plan_.nodes[index];
+      if (needed.contains(node.outputs[0])) needed.insert(node.inputs.begin(), node.inputs.end());
     }
+    std::erase_if(plan_.nodes,
+                  [&](const Node* node) { return !needed.contains(node->outputs[0]); });
   }
 
   Graph& graph_;

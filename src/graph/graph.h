@@ -86,7 +86,7 @@ struct Declarations {
   std::map<std::string, std::string> properties;
 };
 
-inline constexpr size_t kMaxNodes = 2'000'000;
+inline constexpr size_t kMaxNodes = 1'000'000;
 
 class Graph {
  public:

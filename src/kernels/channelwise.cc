@@ -31,8 +31,8 @@ class Channelwise {
     constexpr int64_t kBlockElements = 4096;  // so that an epilogue finds them in L1
     const int64_t most =
         std::clamp<int64_t>(kTableEntries / walked_.taps(), 1, kMaxBlockPixels / group);
-    block_entries_ = std::clamp<int64_t>(kBlockElements / channels_ / group,
-                                         std::min<int64_t>(ceil_div(4, group), most), most);
+    block_entries_ =
+        std::clamp<int64_t>(kBlockElements / channels_ / group, std::min<int64_t>(4, most), most);
     // As much as any group needs, since the group depends on the instruction set.
     table_at_ = scratch.add<const float*>(
         std::max(kTableEntries, checked_mul(window_.taps(), kGroupPixels)));
@@ -64,7 +64,8 @@ class Channelwise {
     };
     for (int64_t first = split_.begin(task); first < split_.end(task); first += block_entries_) {
       const int64_t count = std::min(block_entries_, split_.end(task) - first);
-      walked_.point(as<float>(data[1]), first, count, outside, table);
+      (walked_.*(group_ > 1 ? &Window::point_by_pixel : &Window::point))(as<float>(data[1]), first,
+                                                                         count, outside, table);
       WindowArgs args{table, walked_.taps(), count, channels_, has_bytes_, nullptr, channels_};
       args.width = width;
       args.first_x = first % across * group_;
@@ -127,8 +128,7 @@ class Depthwise {
  public:
   explicit Depthwise(const Request& request)
       : convolve_(find_slide(request)),
-        blocks_(request, scratch_, convolve_ != nullptr ? kGroupPixels : 1),
-        finish_integers_(kFinishIntegers[request.isa]) {
+        blocks_(request, scratch_, convolve_ != nullptr ? kGroupPixels : 1) {
     const View& output = request.operands[0];
     const View& weights = request.operands[2];
     epilogue_ = Epilogue(
@@ -138,9 +138,6 @@ class Depthwise {
     expect(weights.type == DType::kFloat32 && weights.is_dense() &&
            weights.count() == blocks_.window().taps() * output.dim(2));
     if (convolve_ == nullptr) convolve_ = kDepthwise[request.isa];
-    if (blocks_.has_bytes()) {
-      sums_at_ = scratch_.add<int32_t>(Channelwise::kMaxBlockPixels * output.dim(2));
-    }
     operations_ =
         2 * static_cast<double>(output.count()) * static_cast<double>(blocks_.window().taps());
   }
@@ -153,14 +150,12 @@ class Depthwise {
                   const Epilogue::Corner corner{0, first, 0};
                   args.weights = as<float>(data[2]);
                   args.finish = epilogue_.finish(data, corner);
-                  args.out = args.has_bytes ? as<float>(scratch + sums_at_)
-                                            : epilogue_.output(data, corner, scratch);
-                  convolve_(args);
+                  args.out = epilogue_.output(data, corner, scratch);
+                  IntegerFinish integers;
                   if (args.has_bytes) {
-                    finish_integers_(epilogue_.integers(data, corner, scratch),
-                                     {as<int32_t>(scratch + sums_at_), args.channels, 0, 0, pixels,
-                                      args.channels});
+                    args.integers = &(integers = epilogue_.integers(data, corner, scratch));
                   }
+                  convolve_(args);
                   epilogue_.map(data, corner, pixels, args.channels, scratch);
                 });
   }
@@ -178,8 +173,7 @@ class Depthwise {
   WindowFn* convolve_;
   Channelwise blocks_;
   Epilogue epilogue_;
-  IntegerFinishFn* finish_integers_;
-  int64_t sums_at_ = 0;
+
   double operations_;
 };
 
@@ -201,7 +195,7 @@ void depthwise_plain(const WindowArgs& args) {
       }
       const int64_t at = pixel * args.out_stride + channel;
       if (args.has_bytes) {
-        reinterpret_cast<int32_t*>(args.out)[at] = convert<int32_t>(sum);
+        finish_integer_plain(*args.integers, convert<int32_t>(sum), pixel, channel);
       } else {
         args.out[at] = args.finish(static_cast<float>(sum), pixel, channel);
       }

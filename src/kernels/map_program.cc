@@ -74,7 +74,14 @@ void MapProgram::assign_blocks(ScratchLayout& scratch) {
 
 void MapProgram::run(std::byte* out, int64_t out_row_stride, const Source* inputs, int64_t rows,
                      int64_t cols, std::byte* scratch) const {
-  const int64_t block_cols = std::min(cols, kBlockCols);
+  // Short rows that follow each other are one long row.
+  if (rows > 1 && out_row_stride == cols &&
+      std::all_of(inputs, inputs + input_count_, [&](const Source& input) {
+        return input.row_stride == cols * input.col_stride;
+      })) {
+    cols *= std::exchange(rows, 1);
+  }
+  const int64_t block_cols = std::min(cols, rows == 1 ? kBlockElements : kBlockCols);
   const int64_t block_rows = rows == 1 ? 1 : kBlockElements / block_cols;
   const int result = input_count_ + step_count_ - 1;
   std::array<std::byte*, kMaxValues> places;

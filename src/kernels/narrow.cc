@@ -46,26 +46,19 @@ Core narrow_core(const Request& request) {
   return {(request.dots.int8 ? kInt8DotGemm : kInt8Gemm)[request.isa], 4, true};
 }
 
-void finish_integers_plain(const IntegerFinish& finish, const IntegerSums& block) {
-  for (int64_t row = block.row; row < block.row + block.rows; ++row) {
-    for (int64_t col = block.col; col < block.col + block.cols; ++col) {
-      int64_t sum = block.sums[(row - block.row) * block.stride + col - block.col];
-      if (finish.zeros != nullptr) {
-        sum -= (int64_t{convert<uint8_t>(finish.zeros[row * finish.zero_step])} - block.taken) *
-               finish.column_sums[col];
-      }
-      if (finish.offsets != nullptr) sum += finish.offsets[col];
-      auto value = static_cast<float>(static_cast<int32_t>(sum));
-      if (finish.row_scales != nullptr) value *= finish.row_scales[row * finish.row_scale_step];
-      const int64_t at = row * finish.out_stride + col;
-      switch (finish.type) {
-        case DType::kInt32: as<int32_t>(finish.out)[at] = static_cast<int32_t>(sum); break;
-        case DType::kUInt8:
-          as<uint8_t>(finish.out)[at] = requantize(finish, value, row, col);
-          break;
-        default: as<float>(finish.out)[at] = finish.floats(value, row, col);
-      }
-    }
+void finish_integer_plain(const IntegerFinish& finish, int64_t sum, int64_t row, int64_t col) {
+  if (finish.zeros != nullptr) {
+    sum -=
+        int64_t{convert<uint8_t>(finish.zeros[row * finish.zero_step])} * finish.column_sums[col];
+  }
+  if (finish.offsets != nullptr) sum += finish.offsets[col];
+  auto value = static_cast<float>(static_cast<int32_t>(sum));
+  if (finish.row_scales != nullptr) value *= finish.row_scales[row * finish.row_scale_step];
+  const int64_t at = row * finish.out_stride + col;
+  switch (finish.type) {
+    case DType::kInt32: as<int32_t>(finish.out)[at] = static_cast<int32_t>(sum); break;
+    case DType::kUInt8: as<uint8_t>(finish.out)[at] = requantize(finish, value, row, col); break;
+    default: as<float>(finish.out)[at] = finish.floats(value, row, col);
   }
 }
 
@@ -74,8 +67,7 @@ void int8_gemm_plain(const GemmArgs& args) {
     for (int64_t col = 0; col < args.cols; ++col) {
       int64_t sum = 0;
       for_each_pair<uint8_t, int8_t>(args, row, col, [&](int64_t a, int64_t b) { sum += a * b; });
-      const auto wrapped = static_cast<int32_t>(sum);
-      finish_integers_plain(*args.integers, {&wrapped, 0, row, col, 1, 1});
+      finish_integer_plain(*args.integers, sum, row, col);
     }
   }
 }

@@ -21,20 +21,7 @@ struct IntegerFinish {
   int64_t out_stride;
 };
 
-// A rectangle of sums, and its place in the output.
-struct IntegerSums {
-  const int32_t* sums;
-  int64_t stride;
-  int64_t row;
-  int64_t col;
-  int64_t rows;
-  int64_t cols;
-  int32_t taken = 0;  // from each element of A before it was multiplied
-};
-
-using IntegerFinishFn = void(const IntegerFinish&, const IntegerSums&);
-IntegerFinishFn finish_integers_plain;
-extern const Variants<IntegerFinishFn> kFinishIntegers;
+void finish_integer_plain(const IntegerFinish& finish, int64_t sum, int64_t row, int64_t col);
 
 // Those named Dot need host::DotProducts.
 GemmFn int8_gemm_plain;

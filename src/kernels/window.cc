@@ -84,6 +84,44 @@ void Window::point(const float* input, int64_t first, int64_t count, const float
   }
 }
 
+void Window::point_by_pixel(const float* input, int64_t first, int64_t count, const float* padding,
+                            const float** table) const {
+  const auto [deep, tall, wide] = axes_;
+  const int64_t step = input_.strides[3];
+  const int64_t width = input_.dims[3];
+  const int64_t taps_each = taps();
+  for (int64_t done = 0; done < count;) {
+    const int64_t x = (first + done) % wide.outputs;
+    const int64_t line = (first + done) / wide.outputs;
+    const int64_t y = line % tall.outputs;
+    const int64_t z = line / tall.outputs % deep.outputs;
+    const float* image = input + line / tall.outputs / deep.outputs * input_.strides[0];
+    const int64_t length = std::min(count - done, wide.outputs - x);
+    for (int64_t row = 0, tap_z = 0; tap_z < deep.taps; ++tap_z) {
+      const int64_t in_z = z * deep.stride + tap_z * deep.dilation - deep.pad_before;
+      for (int64_t tap_y = 0; tap_y < tall.taps; ++tap_y, ++row) {
+        const int64_t in_y = y * tall.stride + tap_y * tall.dilation - tall.pad_before;
+        const bool inside =
+            in_z >= 0 && in_z < input_.dims[1] && in_y >= 0 && in_y < input_.dims[2];
+        for (int64_t pixel = 0; pixel < length; ++pixel) {
+          const float** entries = table + (done + pixel) * taps_each + row * wide.taps;
+          const int64_t in_x = (x + pixel) * wide.stride - wide.pad_before;
+          const int64_t end = inside ? std::min(wide.taps, width - in_x) : 0;
+          int64_t tap = 0;
+          for (; tap < end && in_x + tap < 0; ++tap) entries[tap] = padding;
+          for (int64_t at =
+                   in_z * input_.strides[1] + in_y * input_.strides[2] + (in_x + tap) * step;
+               tap < end; ++tap, at += step) {
+            entries[tap] = image + at;
+          }
+          for (; tap < wide.taps; ++tap) entries[tap] = padding;
+        }
+      }
+    }
+    done += length;
+  }
+}
+
 int64_t Window::taps_within(int64_t pixel, bool with_padding) const {
   int64_t product = 1;
   for (int index = 2; index >= 0; --index) {

@@ -40,6 +40,10 @@ class Window {
   void point(const float* input, int64_t first, int64_t count, const float* padding,
              const float** table) const;
 
+  // The same as table[pixel * taps + tap], for a window that has no dilation along the width.
+  void point_by_pixel(const float* input, int64_t first, int64_t count, const float* padding,
+                      const float** table) const;
+
   // How many taps of an output pixel lie in the image, or in the image and its stated padding.
   int64_t taps_within(int64_t pixel, bool with_padding) const;
 
@@ -54,14 +58,17 @@ struct WindowArgs {
   int64_t taps;
   int64_t pixels;
   int64_t channels;
-  // The input is uint8. So is a pool's output, and a convolution's is its int32 sums, unfinished.
+  // The input is uint8, and so is a pool's output.
   bool has_bytes;
   float* out;
   int64_t out_stride;
-  const float* weights = nullptr;   // [taps, channels], for a depthwise convolution
-  Finish finish{};                  // likewise
-  const float* divisors = nullptr;  // one per pixel for an average; null for a maximum
-  // Where the table's pixels are groups: the image's width, and the first group's place in it.
+  const float* weights = nullptr;           // [taps, channels], for a depthwise convolution
+  Finish finish{};                          // likewise
+  const IntegerFinish* integers = nullptr;  // for one of bytes, in place of `out` and `finish`
+  const float* divisors = nullptr;          // one per pixel for an average; null for a maximum
+  // Where the table's pixels are groups, it is table[group * taps + tap]. These are then the
+  // image's
+  // width, and the first group's place in it.
   int64_t width = 0;
   int64_t first_x = 0;
 };

@@ -19,8 +19,17 @@ corten_add_test_model(corten_tests perceptron CLASS aot::Perceptron OPTIONS --ma
 corten_add_test_model(corten_tests nonzero CLASS aot::NonZero OPTIONS --max-shape x=4,6)
 corten_add_test_model(corten_tests collatz CLASS aot::deep::Collatz OPTIONS --data-bytes 4096)
 
-# A program of its own, because it replaces malloc, as a sanitizer also does.
+add_executable(corten_faulty_kernel faulty_kernel.cc)
+target_link_libraries(corten_faulty_kernel PRIVATE corten_test_support)
+target_link_options(corten_faulty_kernel PRIVATE LINKER:--wrap=corten_kernel_norm)
+add_test(NAME corten_faulty_kernel COMMAND corten_faulty_kernel --gtest_brief=1)
+
+# Programs of their own, because they replace the allocator, as a sanitizer also does.
 if(NOT CMAKE_BUILD_TYPE STREQUAL "Sanitized")
+  add_executable(corten_failing_allocations failing_allocations.cc)
+  target_link_libraries(corten_failing_allocations PRIVATE corten_test_support)
+  add_test(NAME corten_failing_allocations COMMAND corten_failing_allocations --gtest_brief=1)
+
   add_executable(corten_quiet_runs quiet_runs.cc)
   target_link_libraries(corten_quiet_runs PRIVATE corten_test_support ${CMAKE_DL_LIBS})
   set_target_properties(corten_quiet_runs PROPERTIES CXX_VISIBILITY_PRESET default)

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from onnx import numpy_helper, parser
 
 import corten
@@ -11,9 +12,25 @@ import corten
 ROOT = Path(__file__).parents[2]
 
 
+ENDLESS = """g (int64 n) => (float y) {
+    zero = Constant <value = float {0}> ()
+    one = Constant <value = float {1}> ()
+    y = Loop(n, "", zero) <body = b (int64 i, bool go, float v) => (bool go, float w) { w = Add(v, one) }>
+}"""
+
+
+def download(get, *arguments):
+    try:
+        return get(*arguments)
+    except OSError as error:
+        pytest.skip(f"needs a download from Hugging Face: {error}")
+
+
 def parse(graph, opset=20, **weights):
     """Make a model from ONNX's text form."""
-    model = parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]>\n{graph}')
+    model = parser.parse_model(
+        f'<ir_version: 10, opset_import: ["" : {opset}, "com.microsoft" : 1]>\n{graph}'
+    )
     model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in weights.items())
     return model
 

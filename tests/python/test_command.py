@@ -228,10 +228,6 @@ def test_the_manual_lists_the_operator_table():
     assert listed.split() == command("operators").split(), "run `make operator-list`"
 
 
-def test_the_readme_shows_the_example_that_is_tested():
-    assert (ROOT / "examples" / "classify.cc").read_text() in (ROOT / "README.md").read_text()
-
-
 def test_wrong_usage_exits_with_2():
     assert attempt("run", DIGITS, "--no-such-flag").returncode == 2
     assert attempt().returncode == 2

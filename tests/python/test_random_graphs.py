@@ -1,4 +1,4 @@
-"""Seeded chains of operators with symbolic sizes, optimised and not, against ONNX Runtime."""
+"""Seeded chains of operators with symbolic sizes, optimised and not, against two references."""
 
 import numpy as np
 import pytest
@@ -121,3 +121,7 @@ def test_chains(level, seed):
     options.graph_optimization_level = corten.GraphOptimizationLevel[level]
     got = corten.InferenceSession(model, options).run(None, {"x": chain.x})
     assert_close(got, peer(model, optimize=False).run(None, {"x": chain.x}))
+    # It rounds in another order, so a result that cancels is judged by the values before it.
+    size = max(np.abs(v).max() for v in chain.values.values() if v.dtype == np.float32)
+    for ours, plain in zip(got, ReferenceEvaluator(model).run(None, {"x": chain.x}), strict=True):
+        np.testing.assert_allclose(ours, plain, rtol=0, atol=1e-5 * size, strict=True)

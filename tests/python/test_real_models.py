@@ -5,14 +5,7 @@ from collections import Counter
 import pytest
 
 import models
-from support import check_against_peer, command, steps_of
-
-
-def download(get, *arguments):
-    try:
-        return get(*arguments)
-    except OSError as error:
-        pytest.skip(f"needs a download from Hugging Face: {error}")
+from support import check_against_peer, command, download, steps_of
 
 
 def test_minilm(open_model):

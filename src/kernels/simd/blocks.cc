@@ -175,16 +175,15 @@ struct QuantizedTiles {
     unrolled<kHeight>([&](auto row) CORTEN_INLINE_LAMBDA { a[row] = args.a[tile.row + row]; });
     for (int64_t block = 0, word = 0, at = 0; block < blocks.count; ++block) {
       Int sums[kHeight][kVectors];
-      for_each_sum(sums,
-                   [](Int& sum, int, int64_t) CORTEN_INLINE_LAMBDA { sum = hn::Zero(Ints()); });
+      for_each_sum(sums, [](Int& sum, int, int) CORTEN_INLINE_LAMBDA { sum = hn::Zero(Ints()); });
       const int64_t head = std::exchange(at, at + WeightBlocks::kHeadWords);
       for (const int64_t end = word + blocks.block_words(); word < end; ++word, at += 8 / kBits) {
         Int words[kVectors];
         unrolled<kVectors>(
             [&](auto vector) CORTEN_INLINE_LAMBDA { words[vector] = columns.codes(word, vector); });
         unrolled<8 / kBits>([&](auto half) CORTEN_INLINE_LAMBDA {
-          for_each_sum(sums, [&](Int& sum, int row, int64_t col) CORTEN_INLINE_LAMBDA {
-            Int codes = hn::ShiftRight<4 * decltype(half)::value>(words[col / kLanes]);
+          for_each_sum(sums, [&](Int& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
+            Int codes = hn::ShiftRight<4 * decltype(half)::value>(words[vector]);
             if constexpr (kBits == 4) codes = hn::And(codes, hn::Set(Ints(), 0x0F0F0F0F));
             sum = Bytes::add(codes, hn::BitCast(Ints(), splat_word(a[row] + at + half)), sum);
           });
@@ -206,7 +205,13 @@ struct QuantizedTiles {
   }
 
   template <int kHeight, int kVectors>
-  static constexpr TileFn* kTile = multiply<kHeight, kVectors>;
+  static void multiply_each(const GemmArgs& args, const Tile& first) {
+    for (Tile tile = first; tile.count > 0; --tile.count, tile.row += kHeight) {
+      multiply<kHeight, kVectors>(args, tile);
+    }
+  }
+  template <int kHeight, int kVectors>
+  static constexpr TileFn* kTile = multiply_each<kHeight, kVectors>;
 };
 
 template <class Bytes>

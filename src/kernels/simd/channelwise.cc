@@ -19,41 +19,54 @@ HWY_INLINE Float load_channels(const float* pixel, int64_t at, Access access) {
   return load_floats(reinterpret_cast<const T*>(pixel) + at, access);
 }
 
-// Folds `step(total, x, tap, channel, access)` over the taps, and stores `end(total, pixel,
-// channel, access)`. Four pixels go together, so that their chains overlap and share each weight;
-// past the last pixel, that one is repeated.
+// Folds `step(total, x, tap, channel, access)` over the taps, and calls `end(totals, patch)`. Four
+// pixels go together, so that their chains overlap and share each weight; past the last pixel, that
+// one is repeated.
 template <class T = float, class Step, class End>
 HWY_INLINE void fold_taps(const WindowArgs& args, float start, const Step& step, const End& end) {
-  const int64_t last = args.pixels - 1;
-  for (int64_t p0 = 0; p0 <= last; p0 += 4) {
-    const int64_t p1 = HWY_MIN(p0 + 1, last);
-    const int64_t p2 = HWY_MIN(p0 + 2, last);
-    const int64_t p3 = HWY_MIN(p0 + 3, last);
+  constexpr int kPixels = 4;
+  for (int64_t first = 0; first < args.pixels; first += kPixels) {
+    const int64_t count = HWY_MIN(kPixels, args.pixels - first);
     for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      Float t0 = splat(start);
-      Float t1 = t0;
-      Float t2 = t0;
-      Float t3 = t0;
-      const float* const* row = args.table;
+      Float totals[kPixels][1];
+      unrolled<kPixels>([&](auto pixel) CORTEN_INLINE_LAMBDA { totals[pixel][0] = splat(start); });
+      const float* const* row = args.table + first;
       for (int64_t tap = 0; tap < args.taps; ++tap, row += args.pixels) {
-        t0 = step(t0, load_channels<T>(row[p0], at, access), tap, at, access);
-        t1 = step(t1, load_channels<T>(row[p1], at, access), tap, at, access);
-        t2 = step(t2, load_channels<T>(row[p2], at, access), tap, at, access);
-        t3 = step(t3, load_channels<T>(row[p3], at, access), tap, at, access);
+        unrolled<kPixels>([&](auto pixel) CORTEN_INLINE_LAMBDA {
+          totals[pixel][0] =
+              step(totals[pixel][0],
+                   load_channels<T>(row[HWY_MIN(int64_t{pixel}, count - 1)], at, access), tap, at,
+                   access);
+        });
       }
-      access.store(end(t0, p0, at, access), kTag, args.out + p0 * args.out_stride + at);
-      access.store(end(t1, p1, at, access), kTag, args.out + p1 * args.out_stride + at);
-      access.store(end(t2, p2, at, access), kTag, args.out + p2 * args.out_stride + at);
-      access.store(end(t3, p3, at, access), kTag, args.out + p3 * args.out_stride + at);
+      end(totals, Patch<decltype(access)>{first, at, count, access});
     });
   }
 }
 
 template <class T, class Access>
-HWY_INLINE Float finish_sum(const WindowArgs& args, Float sum, int64_t pixel, int64_t at,
-                            Access access) {
-  if constexpr (sizeof(T) == 1) return hn::BitCast(kTag, hn::ConvertInRangeTo(Ints(), sum));
-  return finish_vector(args.finish, sum, pixel, at, access);
+HWY_INLINE auto ending_of(const WindowArgs& args, const Patch<Access>& columns) {
+  if constexpr (sizeof(T) == 1) {
+    return IntegerEnding<1>(*args.integers, columns, 0);
+  } else {
+    return FloatEnding<1>(args.finish, columns, args.out, args.out_stride);
+  }
+}
+
+template <int kPixels, class Access>
+HWY_INLINE void end_sums(const FloatEnding<1>& ending, Float (&sums)[kPixels][1],
+                         const Patch<Access>& patch) {
+  ending.end(sums, patch);
+}
+
+template <int kPixels, class Access>
+HWY_INLINE void end_sums(const IntegerEnding<1>& ending, Float (&sums)[kPixels][1],
+                         const Patch<Access>& patch) {
+  Int whole[kPixels][1];
+  for_each_sum(whole, [&](Int& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
+    sum = ending.started(hn::ConvertInRangeTo(Ints(), sums[pixel][0]));
+  });
+  ending.end(whole, patch);
 }
 
 template <class T>
@@ -63,8 +76,8 @@ void convolve(const WindowArgs args) {
       [&](Float sum, Float x, int64_t tap, int64_t at, auto access) CORTEN_INLINE_LAMBDA {
         return hn::MulAdd(x, access.load(kTag, args.weights + tap * args.channels + at), sum);
       },
-      [&](Float sum, int64_t pixel, int64_t at, auto access)
-          CORTEN_INLINE_LAMBDA { return finish_sum<T>(args, sum, pixel, at, access); });
+      [&](auto& sums, const auto& patch)
+          CORTEN_INLINE_LAMBDA { end_sums(ending_of<T>(args, patch), sums, patch); });
 }
 
 void depthwise(const WindowArgs& args) {
@@ -72,43 +85,44 @@ void depthwise(const WindowArgs& args) {
 }
 
 // Each sum takes its taps in the same order as above.
+template <class T, int kTaps, int kStride, class Access>
+HWY_INLINE void slide_channels(const WindowArgs& args, int64_t at, Access access) {
+  constexpr int kSpan = (kGroupPixels - 1) * kStride + kTaps;
+  Patch<Access> patch{0, at, 0, access};
+  const auto ending = ending_of<T>(args, patch);
+  const float* const* entry = args.table;
+  for (int64_t group = 0, x = args.first_x; group < args.pixels; ++group) {
+    Float sums[kGroupPixels][1];
+    for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA { sum = splat(0); });
+    const float* next_weight = args.weights + at;
+    for (const float* const* const end = entry + args.taps; entry != end; entry += kSpan) {
+      Float weights[kTaps];
+      unrolled<kTaps>([&](auto tap) CORTEN_INLINE_LAMBDA {
+        weights[tap] = access.load(kTag, std::exchange(next_weight, next_weight + args.channels));
+      });
+      unrolled<kSpan>([&](auto place) CORTEN_INLINE_LAMBDA {
+        const Float input = load_channels<T>(entry[place], at, access);
+        unrolled<kGroupPixels>([&](auto index) CORTEN_INLINE_LAMBDA {
+          constexpr int kTap = decltype(place)::value - decltype(index)::value * kStride;
+          if constexpr (kTap >= 0 && kTap < kTaps) {
+            sums[index][0] = hn::MulAdd(input, weights[kTap], sums[index][0]);
+          }
+        });
+      });
+    }
+    patch.rows = HWY_MIN(kGroupPixels, args.width - x);
+    end_sums(ending, sums, patch);
+    patch.row += patch.rows;
+    x = x + patch.rows < args.width ? x + patch.rows : 0;
+  }
+}
+
 template <class T, int kTaps, int kStride>
 void slide(const WindowArgs& shared_args) {
-  constexpr int kSpan = (kGroupPixels - 1) * kStride + kTaps;
   const WindowArgs args = shared_args;
-  const int64_t rows = args.taps / kSpan;
-  for (int64_t group = 0, x = args.first_x, pixel = 0; group < args.pixels; ++group) {
-    const int64_t count = HWY_MIN(kGroupPixels, args.width - x);
-    for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      Float sums[kGroupPixels];
-      unrolled<kGroupPixels>([&](auto index) CORTEN_INLINE_LAMBDA { sums[index] = splat(0); });
-      const float* const* entry = args.table + group;
-      const float* next_weight = args.weights + at;
-      for (int64_t row = 0; row < rows; ++row) {
-        Float weights[kTaps];
-        unrolled<kTaps>([&](auto tap) CORTEN_INLINE_LAMBDA {
-          weights[tap] = access.load(kTag, std::exchange(next_weight, next_weight + args.channels));
-        });
-        unrolled<kSpan>([&](auto place) CORTEN_INLINE_LAMBDA {
-          const Float input =
-              load_channels<T>(*std::exchange(entry, entry + args.pixels), at, access);
-          unrolled<kGroupPixels>([&](auto index) CORTEN_INLINE_LAMBDA {
-            constexpr int kTap = decltype(place)::value - decltype(index)::value * kStride;
-            if constexpr (kTap >= 0 && kTap < kTaps) {
-              sums[index] = hn::MulAdd(input, weights[kTap], sums[index]);
-            }
-          });
-        });
-      }
-      unrolled<kGroupPixels>([&](auto index) CORTEN_INLINE_LAMBDA {
-        if (index >= count) return;
-        access.store(finish_sum<T>(args, sums[index], pixel + index, at, access), kTag,
-                     args.out + (pixel + index) * args.out_stride + at);
-      });
-    });
-    pixel += count;
-    x = x + count < args.width ? x + count : 0;
-  }
+  for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+    slide_channels<T, kTaps, kStride>(args, at, access);
+  });
 }
 
 template <class T>
@@ -148,14 +162,19 @@ void pool(const WindowArgs& shared_args) {
         args, -kInfinity,
         [](Float best, Float x, int64_t, int64_t, auto)
             CORTEN_INLINE_LAMBDA { return max_or_nan(x, best); },
-        [](Float best, int64_t, int64_t, auto) CORTEN_INLINE_LAMBDA { return best; });
+        [&](auto& best, const auto& patch)
+            CORTEN_INLINE_LAMBDA { finish_floats({}, best, patch, args.out, args.out_stride); });
   } else {
     fold_taps(
         args, 0,
         [](Float sum, Float x, int64_t, int64_t, auto)
             CORTEN_INLINE_LAMBDA { return hn::Add(sum, x); },
-        [&](Float sum, int64_t pixel, int64_t, auto)
-            CORTEN_INLINE_LAMBDA { return hn::Div(sum, splat(args.divisors[pixel])); });
+        [&](auto& sums, const auto& patch) CORTEN_INLINE_LAMBDA {
+          for_each_sum(sums, [&](Float& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
+            sum = hn::Div(sum, splat(args.divisors[patch.row + HWY_MIN(pixel, patch.rows - 1)]));
+          });
+          finish_floats({}, sums, patch, args.out, args.out_stride);
+        });
   }
 }
 

@@ -56,6 +56,7 @@ using DottedBytes = WidenedBytes;
 // Only for a program that was compiled for a CPU with the instruction below.
 struct WidenedPairs {
   using Sums = Floats;
+  static constexpr int kTaken = 0;
   static constexpr int kRows = 2;
   static HWY_INLINE Float multiply_add(Float a, Float b, Float sum) {
     const auto high = [](Float pair) CORTEN_INLINE_LAMBDA {
@@ -71,6 +72,7 @@ struct WidenedPairs {
 #if HWY_TARGET == HWY_AVX3
 struct DottedPairs {
   using Sums = Floats;
+  static constexpr int kTaken = 0;
   static constexpr int kRows = kTileRows;
   static HWY_INLINE Float multiply_add(Float a, Float b, Float sum) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));

@@ -1,4 +1,4 @@
-// Finish, on vectors. Included once per target.
+// Finish and IntegerFinish, on vectors. Included once per target.
 #if defined(CORTEN_KERNELS_FINISH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef CORTEN_KERNELS_FINISH_INL_H
 #undef CORTEN_KERNELS_FINISH_INL_H
@@ -7,24 +7,224 @@
 #endif
 
 #include "kernels/gemm.h"
+#include "kernels/narrow.h"
 #include "kernels/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace corten::kernels::HWY_NAMESPACE {
 
-// Both leave a NaN as it is.
-HWY_INLINE Float at_least(Float x, Float low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
-HWY_INLINE Float at_most(Float x, Float high) { return hn::IfThenElse(hn::Lt(high, x), high, x); }
+// Both leave a NaN as it is. On x86 the instruction gives its second operand unless the first wins.
+HWY_INLINE Float at_least(Float x, Float low) {
+  return HWY_ARCH_X86 ? hn::Max(low, x) : hn::IfThenElse(hn::Lt(x, low), low, x);
+}
+HWY_INLINE Float at_most(Float x, Float high) {
+  return HWY_ARCH_X86 ? hn::Min(high, x) : hn::IfThenElse(hn::Lt(high, x), high, x);
+}
 
+// Where a rectangle of vectors lies in the output. Rows from `rows` on do not exist, and `last`
+// reaches the last vector of each row.
 template <class Access>
-HWY_INLINE Float finish_vector(const Finish& finish, Float sum, int64_t row, int64_t col,
-                               Access access) {
-  if (finish.scale != nullptr) sum = hn::Mul(sum, access.load(Floats(), finish.scale + col));
-  if (finish.bias != nullptr) sum = hn::Add(sum, access.load(Floats(), finish.bias + col));
-  if (finish.addend != nullptr) {
-    sum = hn::Add(sum, access.load(Floats(), finish.addend + row * finish.addend_stride + col));
+struct Patch {
+  int64_t row;
+  int64_t col;
+  int64_t rows;
+  Access last;
+};
+
+// Calls `body(sum, row, vector)` for each vector of a rectangle.
+template <class Sum, int kRows, int kVectors, class Body>
+HWY_INLINE void for_each_sum(Sum (&sums)[kRows][kVectors], const Body& body) {
+  unrolled<kRows * kVectors>([&](auto index) CORTEN_INLINE_LAMBDA {
+    body(sums[index / kVectors][index % kVectors], index / kVectors, index % kVectors);
+  });
+}
+
+// Calls `body(sum, address, access)` for each vector that exists, with its place in a matrix.
+template <class Sum, int kRows, int kVectors, class Access, class T, class Body>
+HWY_INLINE void for_each_in(T* matrix, int64_t stride, Sum (&sums)[kRows][kVectors],
+                            const Patch<Access>& patch, const Body& body) {
+  T* start = matrix + patch.row * stride + patch.col;
+  unrolled<kRows>([&](auto row) CORTEN_INLINE_LAMBDA {
+    if (row >= patch.rows) return;
+    unrolled<kVectors - 1>([&](auto vector) CORTEN_INLINE_LAMBDA {
+      body(sums[row][vector], start + vector * kLanes, WholeVector());
+    });
+    body(sums[row][kVectors - 1], start + (kVectors - 1) * kLanes, patch.last);
+    start += stride;
+  });
+}
+
+// `values` has one for each column of the output, or is null for all to be `otherwise`.
+template <class V, int kVectors, class T, class Access>
+HWY_INLINE void load_columns(V (&to)[kVectors], const T* values, const Patch<Access>& patch,
+                             T otherwise) {
+  constexpr hn::ScalableTag<T> kOwnTag;
+  unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+    const int64_t col = patch.col + vector * kLanes;
+    to[vector] = values == nullptr       ? hn::Set(kOwnTag, otherwise)
+                 : vector + 1 < kVectors ? hn::LoadU(kOwnTag, values + col)
+                                         : patch.last.load(kOwnTag, values + col);
+  });
+}
+
+// An ending starts and ends the sums of any rectangles in the same columns. It is made once for
+// them all, because with short sums the set-up costs as much as the arithmetic.
+template <int kVectors>
+class FloatEnding {
+ public:
+  template <class Access>
+  HWY_INLINE FloatEnding(const Finish& finish, const Patch<Access>& columns, float* out,
+                         int64_t stride)
+      : finish_(finish), out_(out), stride_(stride) {
+    load_columns(scale_, finish.scale, columns, 1.0F);
+    load_columns(bias_, finish.bias, columns, -0.0F);
   }
-  return at_most(at_least(sum, splat(finish.low)), splat(finish.high));
+
+  template <int kRows>
+  HWY_INLINE void start(Float (&sums)[kRows][kVectors]) const {
+    for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA { sum = splat(0); });
+  }
+
+  template <int kRows>
+  HWY_INLINE void scale_and_shift(Float (&sums)[kRows][kVectors]) const {
+    if (finish_.scale != nullptr) {
+      for_each_sum(sums, [&](Float& sum, int, int vector)
+                             CORTEN_INLINE_LAMBDA { sum = hn::Mul(sum, scale_[vector]); });
+    }
+    if (finish_.bias != nullptr) {
+      for_each_sum(sums, [&](Float& sum, int, int vector)
+                             CORTEN_INLINE_LAMBDA { sum = hn::Add(sum, bias_[vector]); });
+    }
+  }
+
+  template <int kRows, class Access>
+  HWY_INLINE void end(Float (&sums)[kRows][kVectors], const Patch<Access>& patch) const {
+    scale_and_shift(sums);
+    if (finish_.addend != nullptr) {
+      for_each_in(finish_.addend, finish_.addend_stride, sums, patch,
+                  [](Float& sum, const float* from, auto access)
+                      CORTEN_INLINE_LAMBDA { sum = hn::Add(sum, access.load(Floats(), from)); });
+    }
+    if (has_low_) {
+      for_each_sum(sums, [&](Float& sum, int, int)
+                             CORTEN_INLINE_LAMBDA { sum = at_least(sum, splat(finish_.low)); });
+    }
+    if (has_high_) {
+      for_each_sum(sums, [&](Float& sum, int, int)
+                             CORTEN_INLINE_LAMBDA { sum = at_most(sum, splat(finish_.high)); });
+    }
+    for_each_in(out_, stride_, sums, patch,
+                [](Float sum, float* to, auto access)
+                    CORTEN_INLINE_LAMBDA { access.store(sum, Floats(), to); });
+  }
+
+ private:
+  Float scale_[kVectors];
+  Float bias_[kVectors];
+  Finish finish_;
+  bool has_low_ = finish_.low != -kInfinity;
+  bool has_high_ = finish_.high != kInfinity;
+  float* out_;
+  int64_t stride_;
+};
+
+template <int kVectors>
+class IntegerEnding {
+ public:
+  // `taken` is what is taken from each element of A before it is multiplied.
+  template <class Access>
+  HWY_INLINE IntegerEnding(const IntegerFinish& finish, const Patch<Access>& columns, int taken)
+      : floats_(finish.floats, columns, as<float>(finish.out), finish.out_stride),
+        finish_(finish),
+        taken_(taken) {
+    load_columns(first_, finish.offsets, columns, 0);
+    load_columns(column_sums_, finish.column_sums, columns, 0);
+    if (finish.zeros == nullptr || has_row_zeros_) return;
+    unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+      first_[vector] = without_zero(first_[vector], 0, vector);
+    });
+  }
+
+  template <int kRows>
+  HWY_INLINE void start(Int (&sums)[kRows][kVectors]) const {
+    for_each_sum(sums,
+                 [&](Int& sum, int, int vector) CORTEN_INLINE_LAMBDA { sum = first_[vector]; });
+  }
+  // For sums that did not begin with start().
+  HWY_INLINE Int started(Int sum) const { return hn::Add(sum, first_[0]); }
+
+  template <int kRows, class Access>
+  HWY_INLINE void end(Int (&sums)[kRows][kVectors], const Patch<Access>& patch) const {
+    const auto row_of = [&](int row) { return patch.row + HWY_MIN(row, patch.rows - 1); };
+    if (has_row_zeros_) {
+      for_each_sum(sums, [&](Int& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
+        sum = without_zero(sum, row_of(row), vector);
+      });
+    }
+    if (finish_.type == DType::kInt32) {
+      for_each_in(as<int32_t>(finish_.out), finish_.out_stride, sums, patch,
+                  [](Int sum, int32_t* to, auto access)
+                      CORTEN_INLINE_LAMBDA { access.store(sum, Ints(), to); });
+      return;
+    }
+    Float values[kRows][kVectors];
+    for_each_sum(values, [&](Float& value, int row, int vector) CORTEN_INLINE_LAMBDA {
+      value = hn::ConvertTo(Floats(), sums[row][vector]);
+    });
+    if (finish_.row_scales != nullptr) {
+      for_each_sum(values, [&](Float& value, int row, int) CORTEN_INLINE_LAMBDA {
+        value = hn::Mul(value, splat(finish_.row_scales[row_of(row) * finish_.row_scale_step]));
+      });
+    }
+    finish_.type == DType::kUInt8 ? requantize(values, patch) : floats_.end(values, patch);
+  }
+
+ private:
+  HWY_INLINE Int without_zero(Int sum, int64_t row, int vector) const {
+    const Int zero = hn::ConvertInRangeTo(Ints(), splat(finish_.zeros[row * finish_.zero_step]));
+    return hn::Sub(sum, hn::Mul(hn::Sub(zero, hn::Set(Ints(), taken_)), column_sums_[vector]));
+  }
+
+  template <int kRows, class Access>
+  HWY_INLINE void requantize(Float (&values)[kRows][kVectors], const Patch<Access>& patch) const {
+    const Finish& floats = finish_.floats;
+    floats_.scale_and_shift(values);
+    for_each_sum(values, [&](Float& value, int, int) CORTEN_INLINE_LAMBDA {
+      value = hn::Clamp(value, splat(floats.low), splat(floats.high));
+    });
+    if (const auto* addend = reinterpret_cast<const uint8_t*>(floats.addend)) {
+      for_each_in(
+          addend, floats.addend_stride, values, patch,
+          [&](Float& value, const uint8_t* from, auto access) CORTEN_INLINE_LAMBDA {
+            const Float other = hn::Mul(hn::Sub(load_floats(from, access), splat(how_.addend_zero)),
+                                        splat(how_.addend_factor));
+            value = hn::Clamp(hn::Add(hn::Mul(round_small(value), splat(how_.own_factor)), other),
+                              splat(how_.low), splat(how_.high));
+          });
+    }
+    // Adding 1.5 * 2^23 rounds, and leaves the integer in the low bits.
+    const Int zero = hn::ConvertInRangeTo(Ints(), splat(how_.zero));
+    for_each_in(as<uint8_t>(finish_.out), finish_.out_stride, values, patch,
+                [&](Float value, uint8_t* to, auto access) CORTEN_INLINE_LAMBDA {
+                  store_bytes(hn::Add(hn::BitCast(Ints(), hn::Add(value, splat(0x1.8p23F))), zero),
+                              to, access);
+                });
+  }
+
+  Int first_[kVectors];
+  Int column_sums_[kVectors];
+  FloatEnding<kVectors> floats_;
+  const IntegerFinish finish_;
+  const Requantization how_ = *finish_.requantization;
+  bool has_row_zeros_ = finish_.zeros != nullptr && finish_.zero_step != 0;
+  int taken_;
+};
+
+// For vectors that are the only ones in their columns.
+template <int kRows, class Access>
+HWY_INLINE void finish_floats(const Finish& finish, Float (&sums)[kRows][1],
+                              const Patch<Access>& patch, float* out, int64_t stride) {
+  FloatEnding<1>(finish, patch, out, stride).end(sums, patch);
 }
 
 }  // namespace corten::kernels::HWY_NAMESPACE

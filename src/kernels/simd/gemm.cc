@@ -15,6 +15,7 @@ namespace {
 struct Float32 {
   using Sums = Floats;
   static constexpr int kRows = kTileRows;
+  static constexpr int kTaken = 0;
   static HWY_INLINE Float multiply_add(Float a, Float b, Float sum) {
     return hn::MulAdd(a, b, sum);
   }

@@ -74,8 +74,21 @@ void map_vectors(const MapArgs& shared_args) {
     const auto* b = reinterpret_cast<const T*>(args.in[1] + row * args.in_stride[1]);
     const auto* c = reinterpret_cast<const T*>(args.in[2] + row * args.in_stride[2]);
     std::byte* out = args.out + row * args.out_stride;
+    // Four at once, so that a long chain of operations does not wait on itself.
+    int64_t done = 0;
+    if constexpr (kOp >= kExp && kOp <= kGelu) {
+      for (; done + 4 * kLanes <= args.cols; done += 4 * kLanes) {
+        Float results[4];
+        unrolled<4>([&](auto part) CORTEN_INLINE_LAMBDA {
+          results[part] = apply<kOp>(hn::LoadU(kTag, a + done + part * kLanes), Float());
+        });
+        unrolled<4>([&](auto part) CORTEN_INLINE_LAMBDA {
+          hn::StoreU(results[part], kTag, as<T>(out) + done + part * kLanes);
+        });
+      }
+    }
     for_vectors<hn::MaxLanes(kTag)>(
-        0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+        done, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
           if constexpr (kOp == kSelect) {
             const auto flags = access.load(kFlags, reinterpret_cast<const uint8_t*>(first) + at);
             const auto is_false =

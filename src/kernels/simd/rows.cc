@@ -18,17 +18,30 @@ constexpr Floats kTag;
 constexpr hn::ScalableTag<double> kWide;
 
 // Sums `term(index, access)` over a row: in float over stretches short enough to lose little, and
-// in double between them.
-template <class Term>
-HWY_INLINE double sum_row(int64_t cols, const Term& term) {
+// in double between them. `keep(value, index, access)` is given each term.
+template <class Term, class Keep>
+HWY_INLINE double sum_row(int64_t cols, const Term& term, const Keep& keep) {
   constexpr int64_t kStretch = 64 * kLanes;
   double total = 0;
   for (int64_t first = 0; first < cols; first += kStretch) {
+    const int64_t end = HWY_MIN(cols, first + kStretch);
     Float sum = splat(0);
-    for_vectors(first, HWY_MIN(cols, first + kStretch),
-                [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-                  sum = hn::Add(sum, access.keep_or(term(at, access), splat(0)));
-                });
+    int64_t done = first;
+    for (; done + 4 * kLanes <= end; done += 4 * kLanes) {
+      Float terms[4];
+      unrolled<4>([&](auto part) CORTEN_INLINE_LAMBDA {
+        terms[part] = term(done + part * kLanes, WholeVector());
+      });
+      unrolled<4>([&](auto part) CORTEN_INLINE_LAMBDA {
+        keep(terms[part], done + part * kLanes, WholeVector());
+      });
+      sum = hn::Add(sum, hn::Add(hn::Add(terms[0], terms[1]), hn::Add(terms[2], terms[3])));
+    }
+    for_vectors(done, end, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      const Float value = term(at, access);
+      keep(value, at, access);
+      sum = hn::Add(sum, access.keep_or(value, splat(0)));
+    });
     total += hn::ReduceSum(kTag, sum);
   }
   return total;
@@ -89,11 +102,12 @@ void softmax_long_rows(const SoftmaxArgs args) {
       const auto score = scores_of(first + index);
       float* out = args.out + (first + index) * args.cols;
       const Float largest = splat(found[index]);
-      const double sum = sum_row(args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-        const Float e = exp_nonpositive(hn::Sub(score(at, access), largest));
-        access.store(e, kTag, out + at);
-        return e;
-      });
+      const double sum = sum_row(
+          args.cols,
+          [&](int64_t at, auto access)
+              CORTEN_INLINE_LAMBDA { return exp_nonpositive(hn::Sub(score(at, access), largest)); },
+          [&](Float e, int64_t at, auto access)
+              CORTEN_INLINE_LAMBDA { access.store(e, kTag, out + at); });
       found[index] = args.cols > 0 ? 1 / static_cast<float>(sum) : 1;
     }
     for (int64_t index = 0; index < count; ++index) {
@@ -145,9 +159,12 @@ void norm_rows(const NormArgs& shared_args) {
     const auto mean_of = [&](int64_t index, const auto& function) CORTEN_INLINE_LAMBDA {
       const float* in = args.in + (first + index) * args.cols;
       const Float centre = splat(rough[index]);
-      return share * sum_row(args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-               return function(hn::Sub(access.load(kTag, in + at), centre));
-             });
+      return share * sum_row(
+                         args.cols,
+                         [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+                           return function(hn::Sub(access.load(kTag, in + at), centre));
+                         },
+                         [](Float, int64_t, auto) CORTEN_INLINE_LAMBDA {});
     };
     const auto same = [](Float x) CORTEN_INLINE_LAMBDA { return x; };
     const auto square = [](Float x) CORTEN_INLINE_LAMBDA { return hn::Mul(x, x); };

@@ -1,7 +1,7 @@
 // The GEMM core's tiles, for any arithmetic on 32-bit words. Included once per target.
 //
 // An Arithmetic has the tag of its `Sums`, the `kRows` of its tallest tile, and `multiply_add` for
-// a word of A in every lane and a vector of B. One with integer sums has `finish` as well.
+// a word of A in every lane and a vector of B. `kTaken` is as in finish_integers.
 #if defined(CORTEN_KERNELS_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef CORTEN_KERNELS_TILES_INL_H
 #undef CORTEN_KERNELS_TILES_INL_H
@@ -34,8 +34,9 @@ constexpr int64_t panel_offset(int64_t col, int64_t panel_stride) {
   return col / kPanelCols * panel_stride + col % kPanelCols;
 }
 
-// A tile's place in the block, and its share of the fetching ahead.
+// The first of `count` tiles below each other, and its share of the fetching ahead.
 struct Tile {
+  int64_t count;
   int64_t row;
   int64_t col;
   int64_t cols;
@@ -43,7 +44,9 @@ struct Tile {
   int64_t ahead_step;
 };
 
-// A tile at the right edge goes through memory, where its rows may be read and written whole.
+// Where a part of a vector is dear to reach, a tile at the right edge goes through memory.
+inline constexpr bool kHasMasks = HWY_TARGET == HWY_AVX3;
+
 HWY_NOINLINE inline void load_edge(const GemmArgs& args, const Tile& tile, int rows, float* sums) {
   hwy::ZeroBytes(sums, rows * kTileCols * sizeof(float));
   for (int row = 0; row < rows; ++row) {
@@ -52,17 +55,25 @@ HWY_NOINLINE inline void load_edge(const GemmArgs& args, const Tile& tile, int r
   }
 }
 
-HWY_NOINLINE inline void store_edge(const GemmArgs& args, const Tile& tile, int rows,
-                                    const float* sums) {
-  const Finish finish = args.finish;
-  const Tile place = tile;
-  float* const c = args.c + place.col;
-  const int64_t c_stride = args.c_stride;
-  for_vectors(0, place.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-    for (int64_t row = 0; row < rows; ++row) {
-      const Float sum = hn::Load(kTag, sums + row * kTileCols + at);
-      access.store(finish_vector(finish, sum, place.row + row, place.col + at, access), kTag,
-                   c + (place.row + row) * c_stride + at);
+template <class Sum, int kVectors, class Access>
+HWY_INLINE auto ending_of(const GemmArgs& args, const Patch<Access>& columns, int taken) {
+  if constexpr (std::is_same_v<Sum, Int>) {
+    return IntegerEnding<kVectors>(*args.integers, columns, taken);
+  } else {
+    return FloatEnding<kVectors>(args.finish, columns, args.c, args.c_stride);
+  }
+}
+
+template <class T>
+HWY_NOINLINE void store_edge(const GemmArgs& args, const Tile& tile, int rows, const T* stored,
+                             int taken = 0) {
+  using Sum = hn::Vec<hn::ScalableTag<T>>;
+  for_vectors(0, tile.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+    Patch<decltype(access)> patch{tile.row, tile.col + at, 1, access};
+    const auto ending = ending_of<Sum, 1>(args, patch, taken);
+    for (int row = 0; row < rows; ++row, ++patch.row) {
+      Sum sum[1][1] = {{hn::Load(hn::ScalableTag<T>(), stored + row * kTileCols + at)}};
+      ending.end(sum, patch);
     }
   });
 }
@@ -112,82 +123,53 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
   }
 }
 
-// Calls `body(sum, row, col)` for each vector of a tile.
-template <class Sum, int kRows, int kVectors, class Body>
-HWY_INLINE void for_each_sum(Sum (&sums)[kRows][kVectors], const Body& body) {
-  unrolled<kRows * kVectors>([&](auto index) CORTEN_INLINE_LAMBDA {
-    body(sums[index / kVectors][index % kVectors], index / kVectors, index % kVectors * kLanes);
-  });
-}
-
 template <class Arithmetic, int kRows, int kVectors>
-  requires std::is_same_v<typename Arithmetic::Sums, Ints>
-void multiply_tile(const GemmArgs& args, const Tile& tile) {
-  Int sums[kRows][kVectors];
-  HWY_ALIGN std::array<int32_t, kRows * kTileCols> stored;
-  for_each_sum(sums, [](Int& sum, int, int64_t) CORTEN_INLINE_LAMBDA { sum = hn::Zero(Ints()); });
-  accumulate<Arithmetic>(args, tile, sums);
-  for_each_sum(sums, [&](Int& sum, int row, int64_t col) CORTEN_INLINE_LAMBDA {
-    hn::Store(sum, Ints(), stored.data() + row * kTileCols + col);
-  });
-  Arithmetic::finish(args, tile, kRows, stored.data());
-}
+void multiply_tiles(const GemmArgs& args, const Tile& first) {
+  constexpr typename Arithmetic::Sums kSums;
+  using Sum = hn::Vec<typename Arithmetic::Sums>;
+  Tile tile = first;
+  const Patch<PartVector> columns{
+      0, tile.col, kRows, {static_cast<size_t>(tile.cols - (kVectors - 1) * kLanes)}};
+  const auto ending = ending_of<Sum, kVectors>(args, columns, Arithmetic::kTaken);
+  asm volatile(""
+               :
+               : "r"(&ending)
+               : "memory");  // it stays in memory, and leaves the sums the registers
+  const bool is_direct = kHasMasks || columns.last.lanes == kLanes;
+  const int64_t ahead_per_tile = args.segments * args.depth * tile.ahead_step;
+  HWY_ALIGN std::array<hn::TFromV<Sum>, kRows * kTileCols> edge;
 
-template <class Arithmetic, int kRows, int kVectors>
-  requires std::is_same_v<typename Arithmetic::Sums, Floats>
-void multiply_tile(const GemmArgs& args, const Tile& tile) {
-  Float sums[kRows][kVectors];
-  const auto each_sum = [&](const auto& body) CORTEN_INLINE_LAMBDA { for_each_sum(sums, body); };
-  const bool whole = tile.cols == kVectors * kLanes;
-  HWY_ALIGN std::array<float, kRows * kTileCols> edge;
-  float* const c = args.c + tile.row * args.c_stride + tile.col;
-  const int64_t c_stride = args.c_stride;
+  for (int64_t left = tile.count; left > 0;
+       --left, tile.row += kRows, tile.ahead += ahead_per_tile) {
+    Patch<std::conditional_t<kHasMasks, PartVector, WholeVector>> patch{
+        tile.row, tile.col, kRows, {}};
+    if constexpr (kHasMasks) patch.last = columns.last;
+    Sum sums[kRows][kVectors];
+    ending.start(sums);
+    if constexpr (std::is_same_v<Sum, Float>) {
+      if (args.resume && is_direct) {
+        for_each_in(args.c, args.c_stride, sums, patch,
+                    [](Float& sum, const float* from, auto access)
+                        CORTEN_INLINE_LAMBDA { sum = access.load(kTag, from); });
+      } else if (args.resume) {
+        load_edge(args, Tile(tile), kRows, edge.data());
+        for_each_sum(sums, [&](Float& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
+          sum = hn::Load(kTag, &edge[row * kTileCols + vector * kLanes]);
+        });
+      }
+    }
 
-  if (args.resume) {
-    if (!whole) load_edge(args, tile, kRows, edge.data());
-    const float* from = whole ? c : edge.data();
-    const int64_t stride = whole ? c_stride : kTileCols;
-    each_sum([&](Float& sum, int row, int64_t col)
-                 CORTEN_INLINE_LAMBDA { sum = hn::LoadU(kTag, from + row * stride + col); });
-  } else {
-    each_sum([](Float& sum, int, int64_t) CORTEN_INLINE_LAMBDA { sum = splat(0); });
-  }
-  accumulate<Arithmetic>(args, tile, sums);
+    accumulate<Arithmetic>(args, tile, sums);
 
-  if (HWY_UNLIKELY(!whole)) {
-    each_sum([&](Float& sum, int row, int64_t col) CORTEN_INLINE_LAMBDA {
-      hn::Store(sum, kTag, edge.data() + row * kTileCols + col);
-    });
-    store_edge(args, tile, kRows, edge.data());
-    return;
+    if (HWY_LIKELY(is_direct)) {
+      ending.end(sums, patch);
+    } else {
+      for_each_sum(sums, [&](Sum sum, int row, int vector) CORTEN_INLINE_LAMBDA {
+        hn::Store(sum, kSums, &edge[row * kTileCols + vector * kLanes]);
+      });
+      store_edge(args, Tile(tile), kRows, edge.data(), Arithmetic::kTaken);
+    }
   }
-  const Finish finish = args.finish;
-  if (finish.scale != nullptr) {
-    each_sum([&](Float& sum, int, int64_t col) CORTEN_INLINE_LAMBDA {
-      sum = hn::Mul(sum, hn::LoadU(kTag, finish.scale + tile.col + col));
-    });
-  }
-  if (finish.bias != nullptr) {
-    each_sum([&](Float& sum, int, int64_t col) CORTEN_INLINE_LAMBDA {
-      sum = hn::Add(sum, hn::LoadU(kTag, finish.bias + tile.col + col));
-    });
-  }
-  if (finish.addend != nullptr) {
-    const float* addend = finish.addend + tile.row * finish.addend_stride + tile.col;
-    each_sum([&](Float& sum, int row, int64_t col) CORTEN_INLINE_LAMBDA {
-      sum = hn::Add(sum, hn::LoadU(kTag, addend + row * finish.addend_stride + col));
-    });
-  }
-  if (finish.low != -kInfinity) {
-    each_sum([&](Float& sum, int, int64_t)
-                 CORTEN_INLINE_LAMBDA { sum = at_least(sum, splat(finish.low)); });
-  }
-  if (finish.high != kInfinity) {
-    each_sum([&](Float& sum, int, int64_t)
-                 CORTEN_INLINE_LAMBDA { sum = at_most(sum, splat(finish.high)); });
-  }
-  each_sum([&](Float& sum, int row, int64_t col)
-               CORTEN_INLINE_LAMBDA { hn::StoreU(sum, kTag, c + row * c_stride + col); });
 }
 
 using TileFn = void(const GemmArgs&, const Tile&);
@@ -197,7 +179,7 @@ template <class Arithmetic>
 struct WordTiles {
   static constexpr int kRows = Arithmetic::kRows;
   template <int kHeight, int kVectors>
-  static constexpr TileFn* kTile = multiply_tile<Arithmetic, kHeight, kVectors>;
+  static constexpr TileFn* kTile = multiply_tiles<Arithmetic, kHeight, kVectors>;
 };
 
 // By (rows - 1) * kTileVectors + vectors - 1.
@@ -227,7 +209,8 @@ HWY_INLINE void run_tiles(const GemmArgs& args) {
                     (args.upcoming_floats * int64_t{sizeof(float)} - 1) / (row_tiles * steps) + 1);
 
   for (int64_t col = 0; col < args.cols; col += kTileCols) {
-    Tile tile{.row = 0,
+    Tile tile{.count = 0,
+              .row = 0,
               .col = col,
               .cols = HWY_MIN(kTileCols, args.cols - col),
               .ahead = 0,
@@ -235,11 +218,12 @@ HWY_INLINE void run_tiles(const GemmArgs& args) {
     const int64_t vectors = (tile.cols + kLanes - 1) / kLanes;
     tile.ahead = reinterpret_cast<uintptr_t>(args.upcoming) +
                  col / kPanelCols * args.panel_stride * sizeof(float);
-    for (int64_t index = 0; index < row_tiles; ++index) {
-      const int64_t rows = short_rows + (index < tall_tiles ? 1 : 0);
+    for (const int64_t rows : {short_rows + 1, short_rows}) {
+      tile.count = rows > short_rows ? tall_tiles : row_tiles - tall_tiles;
+      if (tile.count == 0) continue;
       kTiles[(rows - 1) * kTileVectors + vectors - 1](args, tile);
-      tile.row += rows;
-      tile.ahead += steps * tile.ahead_step;
+      tile.row += tile.count * rows;
+      tile.ahead += tile.count * steps * tile.ahead_step;
     }
   }
 }

@@ -100,12 +100,14 @@ bool transform_tile_output(const TileOutput args) {
       for (int x = 0; x < kSide; ++x) line[x] = columns[x][y];
       collect<kTile>(line, sums);
       Float total = splat(0);
-      for (int x = 0; x < kTile && x < args.cols; ++x) {
-        const int64_t pixel = y * args.image_width + x;
-        total = hn::Add(total, sums[x]);
-        access.store(finish_vector(args.finish, sums[x], pixel, at, access), kTag,
-                     args.out + pixel * args.pixel_stride + at);
-      }
+      Float pixels[kTile][1];
+      unrolled<kTile>([&](auto x) CORTEN_INLINE_LAMBDA {
+        pixels[x][0] = sums[x];
+        if (x < args.cols) total = hn::Add(total, sums[x]);
+      });
+      finish_floats(args.finish, pixels,
+                    Patch<decltype(access)>{y * args.image_width, at, args.cols, access}, args.out,
+                    args.pixel_stride);
       witness = plus(witness, 0, total);
     }
   });

@@ -59,7 +59,9 @@ Names GraphWriter::op(const std::string& type, const Names& inputs,
   Names names(outputs);
   for (const std::string& name : inputs) node.add_string(1, name);
   for (std::string& name : names) node.add_string(2, name = fresh_name());
-  node.add_string(4, type);
+  const size_t dot = type.rfind('.');
+  node.add_string(4, type.substr(dot + 1));
+  if (dot != std::string::npos) node.add_string(7, type.substr(0, dot));
   for (const auto& [name, value] : attributes) {
     pbf_writer attribute(node, 5);
     attribute.add_string(1, name);

@@ -1,0 +1,18 @@
+# One program per parser, and one that loads and runs. `make fuzz` builds and runs them.
+function(corten_fuzzer name)
+  add_executable(fuzz_${name} ${name}.cc ${ARGN})
+  target_include_directories(fuzz_${name} PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_link_libraries(fuzz_${name} PRIVATE corten corten_protozero corten_xxhash)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+endfunction()
+
+set(cli "${PROJECT_SOURCE_DIR}/src/cli")
+corten_fuzzer(onnx_file)
+corten_fuzzer(load_and_run protobuf_mutator.cc)
+corten_fuzzer(compiled_file)
+corten_fuzzer(machine_tree)
+corten_fuzzer(npy_file ${cli}/npy.cc ${cli}/text.cc)
+corten_fuzzer(picture_file ${cli}/picture.cc ${cli}/stb.cc ${cli}/text.cc)
+foreach(name npy_file picture_file)
+  target_link_libraries(fuzz_${name} PRIVATE corten_fmt corten_stb)
+endforeach()

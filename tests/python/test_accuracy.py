@@ -1,0 +1,168 @@
+"""Long, far and special values on the fast paths, and graphs that only look like a fusion."""
+
+import numpy as np
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+import corten
+from support import assert_close, floats, parse, save, steps_of
+
+
+def run(body, x, **weights):
+    model = parse(
+        f"g (float[{','.join('abcd'[: x.ndim])}] x) => (float[?] y) {{ {body} }}", **weights
+    )
+    return corten.InferenceSession(model.SerializeToString()).run(None, {"x": x})[0], model
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_long_sums_lose_nothing(axis):
+    x = np.moveaxis(1000 + floats(3, 3_000_001), 1, axis).copy()
+    y, _ = run("y = ReduceMean <keepdims = 0> (x, axes)", x, axes=np.array([axis]))
+    np.testing.assert_allclose(y, x.mean(axis, dtype=float), rtol=1e-7)
+
+
+@pytest.mark.parametrize("length", [7, 768, 1_000_003])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = LayerNormalization <epsilon = 0.0> (x, one)",
+        "y = InstanceNormalization <epsilon = 0.0> (x, one, zero)",
+    ],
+)
+def test_norms_of_data_far_from_zero(body, length):
+    x = 100_000 + floats(2, 1, length)
+    y, _ = run(body, x, one=np.ones(length if "Layer" in body else 1, "f"), zero=np.zeros(1, "f"))
+    centred = x - x.mean(-1, float, keepdims=True)
+    np.testing.assert_allclose(y, centred / centred.std(-1, keepdims=True), atol=1e-5)
+
+
+def test_a_long_softmax_sums_to_one():
+    y, _ = run("y = Softmax(x)", 500 + floats(1, 2_000_001))
+    assert y.sum(dtype=float) == pytest.approx(1, abs=1e-6)
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "c = Conv <pads = [1, 1, 1, 1]> (x, w) y = Relu(c)",
+        "c = Conv <pads = [1, 1, 1, 1], group = 16> (x, d) y = Clip(c, low, high)",
+        "c = MatMul(x, m) y = HardSwish(c)",
+        "y = Softmax(x)",
+        "y = LayerNormalization(x, v)",
+        "y = ReduceMax(x, axes)",
+        "y = ReduceSum(x, axes)",
+        "y = GlobalAveragePool(x)",
+        "s = Sigmoid(x) y = Mul(x, s)",
+        "y = Tanh(x)",
+        "y = Min(x, high)",
+        "h = Cast <to = 10> (x) y = Cast <to = 1> (h)",
+        "h = Cast <to = 16> (x) y = Cast <to = 1> (h)",
+    ],
+)
+def test_special_values_go_where_the_reference_takes_them(body, special):
+    x = floats(1, 16, 13, 19)
+    x[0, 3, 5, 7] = x[0, 15, 12, 18] = special
+    weights = {
+        "w": floats(16, 16, 3, 3),
+        "d": floats(16, 1, 3, 3),
+        "m": floats(19, 5),
+        "v": floats(19),
+    }
+    y, model = run(body, x, **weights, axes=np.array([1]), low=np.float32(0), high=np.float32(6))
+    with np.errstate(all="ignore"):
+        assert_close([y], ReferenceEvaluator(model).run(None, {"x": x}), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = MatMul(x, m)",
+        "y = Softmax(x)",
+        "y = ReduceSum(x, axes)",
+        "y = Concat <axis = 0> (x, x)",
+    ],
+)
+def test_empty_tensors(body):
+    y, model = run(body, floats(0, 19), m=floats(19, 5), axes=np.array([0]))
+    assert_close([y], ReferenceEvaluator(model).run(None, {"x": floats(0, 19)}))
+
+
+NUMBERS = {
+    name: np.float32(value)
+    for name, value in {
+        "half": 0.5,
+        "one": 1,
+        "zero": 0,
+        "three": 3,
+        "six": 6,
+        "five": 5,
+        "cubic": 0.044715,
+        "root": 0.7978845608,
+        "step": 0.05,
+    }.items()
+}
+SWISH = "a = Add(x, three) inner = Clip(a, zero, six) b = Mul(x, inner) y = Div(b, six)"
+GELU = """a = Pow(x, three) b = Mul(a, cubic) c = Add(x, b) d = Mul(c, root) inner = Tanh(d)
+          e = Add(inner, one) f = Mul(x, half) y = Mul(f, e)"""
+ROUND_TRIP = """q = QuantizeLinear(x, step, middle) a = DequantizeLinear(q, step, middle)
+                w = DequantizeLinear(codes, step) inner = MatMul(a, w)
+                r = QuantizeLinear(inner, half, middle) y = DequantizeLinear(r, half, middle)"""
+
+
+@pytest.mark.parametrize(
+    ("step", "body", "change"),
+    [
+        ("silu", "n = Neg(x) inner = Sigmoid(x) y = Mul(x, inner)", ("Mul(x", "Mul(n")),
+        ("hard_swish", SWISH, ("zero, six", "zero, five")),
+        ("tanh_gelu", GELU, ("Mul(a, cubic", "Mul(a, step")),
+        (
+            "rms_norm",
+            "s = Mul(x, x) m = ReduceMean(s, last) e = Add(m, step) inner = Sqrt(e) y = Div(x, inner)",
+            ("s, last", "s, first"),
+        ),
+        (
+            "matmul + add",
+            "inner = MatMul(x, square) y = Add(inner, x)",
+            ("Add(inner, x", "Sub(x, inner"),
+        ),
+        (
+            "matmul + scale",
+            "inner = MatMul(x, square) y = Mul(inner, row)",
+            ("inner, row", "inner, square"),
+        ),
+        (
+            "requantize",
+            ROUND_TRIP,
+            (
+                "QuantizeLinear(inner, half, middle",
+                "QuantizeLinear <axis = 0> (inner, scales, middles",
+            ),
+        ),
+    ],
+)
+def test_a_fusion_needs_its_exact_pattern_to_itself(tmp_path, step, body, change):
+    weights = NUMBERS | {
+        "last": np.array([1]),
+        "first": np.array([0]),
+        "square": floats(8, 8),
+        "row": floats(8),
+        "middle": np.uint8(128),
+        "codes": (floats(8, 8) * 20).astype("i1"),
+        "scales": np.linspace(0.2, 1, 8, dtype="f"),
+        "middles": np.full(8, 128, "u1"),
+    }
+    for text, more, is_fused in [
+        (body, "", True),
+        (body.replace(*change), "", False),
+        (body, ", float[?, ?] inner", False),
+    ]:
+        model = parse(f"g (float[8, 8] x) => (float[8, 8] y {more}) {{ {text} }}", **weights)
+        path, feeds = save(tmp_path, model), {"x": 2 * floats(8, 8, seed=5)}
+        assert any(step in found for found in steps_of(path)) == is_fused, text + more
+        assert_close(
+            corten.InferenceSession(path).run(None, feeds),
+            ReferenceEvaluator(model).run(None, feeds),
+            1e-5,
+        )
