@@ -115,7 +115,8 @@ def main() -> None:
         np.testing.assert_allclose(got, expected, rtol=0, atol=1e-3, strict=True)
         gap = np.abs(got - expected).max()
         print(
-            f"| {library.replace('_', '-')} | {ours:.1f} ms | {theirs:.1f} ms | {theirs / ours:.2f} | {gap:.0e} |",
+            f"| {library.replace('_', '-')} | {ours:.1f} ms | {theirs:.1f} ms"
+            f" | {theirs / ours:.2f} | {gap:.0e} |",
             flush=True,
         )
 

@@ -140,7 +140,8 @@ def main(pattern: str = "") -> None:
     for ratio, time, text in sorted(rows):
         print(f"{ratio:6.2f}x {1000 * time:8.1f} us  {text}")
     print(
-        f"{sum(row[0] < 1 for row in rows)} of {len(rows)} are slower. Geometric mean: {np.exp(np.log([row[0] for row in rows]).mean()):.2f}"
+        f"{sum(row[0] < 1 for row in rows)} of {len(rows)} are slower."
+        f" Geometric mean: {np.exp(np.log([row[0] for row in rows]).mean()):.2f}"
     )
 
 

@@ -43,6 +43,11 @@ file(GLOB vector_sources kernels/simd/*.cc)
 set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
 set_property(SOURCE kernels/simd/map.cc kernels/simd/rows.cc APPEND PROPERTY COMPILE_OPTIONS
              $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns -fsched-pressure>)
+# Fully instrumented, each unrolled routine takes minutes to compile. Their accesses are still checked.
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitized")
+  set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined,fuzzer-no-link
+               -fno-sanitize-address-use-after-scope  -fsanitize-address-outline-instrumentation -Qunused-arguments)
+endif()
 # s390x has vectors only from z13 on, and float32 ones from z14. These files run only on such a CPU.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "s390x")
   set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -march=z14 -mzvector)

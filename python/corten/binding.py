@@ -56,7 +56,7 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> NDArray[
     size = math.prod(shape) * _dtype(element_type).itemsize
     if size > 0 and not address:
         raise InvalidArgument(f"a tensor of shape {list(shape)} was given a null pointer")
-    memory = (ctypes.c_byte * size).from_address(address) if size > 0 else bytearray()
+    memory: Any = (ctypes.c_byte * size).from_address(address) if size > 0 else bytearray()
     return np.frombuffer(memory, _dtype(element_type)).reshape(tuple(shape))
 
 

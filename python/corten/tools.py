@@ -66,8 +66,8 @@ def compile(
     """Write a compiled file, which InferenceSession opens at once.
 
     `shapes` fixes dynamic axes by input name; a size of -1 leaves its axis dynamic. With `samples`
-    and `max_error`, each layer's precision is chosen, and the choice is returned. `progress` is then
-    given the share of the work that is done.
+    and `max_error`, each layer's precision is chosen, and the choice is returned. `progress` is
+    then given the share of the work that is done.
     """
     options = _options(shapes, precision)
     if samples is None and max_error is None:

@@ -273,8 +273,10 @@ std::optional<Place> Scheduler::winograd_weights(const op::Conv& conv, const Pla
   const auto is_plain_3 = [](const op::WindowAxis& axis) {
     return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  if (!may_use_winograd_ || conv.groups != 1 || conv.window.size() != 2 ||
-      !std::ranges::all_of(conv.window, is_plain_3) ||
+  const bool is_planar =
+      conv.window.size() == 2 || (conv.window.size() == 3 && conv.window[0].is_pointwise());
+  if (!may_use_winograd_ || conv.groups != 1 || !is_planar ||
+      !std::ranges::all_of(std::span(conv.window).last(2), is_plain_3) ||
       result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant) {
     return std::nullopt;
   }
@@ -310,13 +312,19 @@ Place Scheduler::place(const op::Conv& conv) {
   const Dim group_outputs = floor_div(shape[1], conv.groups);
   const Place weights =
       move_axis(split_axis(input(1).permuted(order), 0, conv.groups, group_outputs), 1, rank);
-  const bool is_depthwise = conv.groups > 1 && group_outputs == 1 && weights.dims[rank - 1] == 1;
+  const bool has_few_channels = image.type == DType::kFloat32 &&
+                                (group_outputs == 2 || group_outputs == 4 || group_outputs == 8);
+  const bool is_depthwise = conv.groups > 1 && weights.dims[rank - 1] == group_outputs &&
+                            (group_outputs == 1 || has_few_channels) &&
+                            weights.type == DType::kFloat32;
 
-  Call call{
-      KernelId::kConv, {}, {}, cat(is_depthwise ? "depthwise_conv " : "conv ", describe(window))};
+  Call call{KernelId::kConv,
+            {},
+            {},
+            cat(is_depthwise && !has_few_channels ? "depthwise_conv " : "conv ", describe(window))};
   if (is_depthwise) {
     call.kernel = KernelId::kDepthwise;
-    call.operands = {{}, with_three_axes(in_words(image)), dense(move_axis(weights, 0, rank))};
+    call.operands = {{}, with_three_axes(in_words(image)), dense(move_axis(weights, 0, rank - 1))};
   } else if (conv.groups == 1 && std::ranges::all_of(window, &op::WindowAxis::is_pointwise)) {
     call.kernel = KernelId::kMatMul;
     for (int axis = 1; axis < rank - 1; ++axis) {

@@ -65,6 +65,7 @@ Vals loop(Graph& graph, Dim limit, Dim starts, const Vals& initial,
         settled = false;
       }
     }
+    if (!settled) graph.note_rebuilt_loop();
   }
   region.params = pointers_of(params);
 

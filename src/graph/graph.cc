@@ -46,6 +46,14 @@ std::span<std::byte> Graph::new_bytes(size_t count) {
   return storage_.emplace_back(count);
 }
 
+void Graph::note_rebuilt_loop() {
+  constexpr int kMost = 10'000;
+  if (++rebuilt_loops_ > kMost) {
+    fail(ErrorKind::kUnsupported, "the model's loops change their values' shapes more than ", kMost,
+         " times");
+  }
+}
+
 void Graph::set_origin(std::string origin) {
   // Nested functions can ask for very many nodes that build nothing.
   if (origins_.size() >= kMaxNodes) {

@@ -86,7 +86,7 @@ struct Declarations {
   std::map<std::string, std::string> properties;
 };
 
-inline constexpr size_t kMaxNodes = 1'000'000;
+inline constexpr size_t kMaxNodes = 2'000'000;
 
 class Graph {
  public:
@@ -106,6 +106,9 @@ class Graph {
   void set_origin(std::string origin);
   void continue_from(const Node& node) { origin_ = node.origin; }
   std::string_view origin() const { return origin_; }
+
+  // Nested loops that change their shapes are built a number of times that is exponential.
+  void note_rebuilt_loop();
 
   // Notes that a condition holds from here to the end of the open region.
   void assume(Dim condition);
@@ -146,6 +149,7 @@ class Graph {
   int64_t stored_bytes_ = 0;
   std::string_view origin_;
   int64_t scopes_opened_ = 0;
+  int rebuilt_loops_ = 0;
   Scope* scope_ = nullptr;
   Scope main_scope_{*this, main};
 };

@@ -31,8 +31,8 @@ class Channelwise {
     constexpr int64_t kBlockElements = 4096;  // so that an epilogue finds them in L1
     const int64_t most =
         std::clamp<int64_t>(kTableEntries / walked_.taps(), 1, kMaxBlockPixels / group);
-    block_entries_ =
-        std::clamp<int64_t>(kBlockElements / channels_ / group, std::min<int64_t>(4, most), most);
+    block_entries_ = std::clamp<int64_t>(kBlockElements / channels_ / group / 8 * 8,
+                                         std::min<int64_t>(group > 1 ? 4 : 8, most), most);
     // As much as any group needs, since the group depends on the instruction set.
     table_at_ = scratch.add<const float*>(
         std::max(kTableEntries, checked_mul(window_.taps(), kGroupPixels)));
@@ -122,12 +122,14 @@ class Pool {
   PoolOp op_;
 };
 
-// Further operands: dense float32 weights [taps, channels], then an Epilogue's. Against bytes the
-// weights are whole numbers, and so few that float32 holds each sum.
+// Also for float32 groups of 2, 4 or 8 channels, which would fill little of the GEMM core's
+// vectors. Further operands: dense float32 weights [taps, group, channels], then an Epilogue's.
+// Against bytes the weights are whole numbers, and so few that float32 holds each sum.
 class Depthwise {
  public:
   explicit Depthwise(const Request& request)
-      : convolve_(find_slide(request)),
+      : group_(group_of(request)),
+        convolve_(group_ == 1 ? find_slide(request) : nullptr),
         blocks_(request, scratch_, convolve_ != nullptr ? kGroupPixels : 1) {
     const View& output = request.operands[0];
     const View& weights = request.operands[2];
@@ -136,10 +138,11 @@ class Depthwise {
         {3, Window::kParams, blocks_.has_bytes(), Channelwise::kMaxBlockPixels, output.dim(2)},
         scratch_);
     expect(weights.type == DType::kFloat32 && weights.is_dense() &&
-           weights.count() == blocks_.window().taps() * output.dim(2));
+           weights.count() == checked_mul(blocks_.window().taps() * group_, output.dim(2)) &&
+           (group_ == 1 || !blocks_.has_bytes()) && output.dim(2) % group_ == 0);
     if (convolve_ == nullptr) convolve_ = kDepthwise[request.isa];
-    operations_ =
-        2 * static_cast<double>(output.count()) * static_cast<double>(blocks_.window().taps());
+    operations_ = 2 * static_cast<double>(output.count()) *
+                  static_cast<double>(blocks_.window().taps() * group_);
   }
 
   Work work() const { return {blocks_.tasks(), scratch_.bytes(), true, operations_}; }
@@ -149,6 +152,7 @@ class Depthwise {
                 [&](int64_t first, int64_t pixels, WindowArgs& args) {
                   const Epilogue::Corner corner{0, first, 0};
                   args.weights = as<float>(data[2]);
+                  args.group = group_;
                   args.finish = epilogue_.finish(data, corner);
                   args.out = epilogue_.output(data, corner, scratch);
                   IntegerFinish integers;
@@ -161,8 +165,14 @@ class Depthwise {
   }
 
  private:
+  static int64_t group_of(const Request& request) {
+    expect(request.operands.size() >= 3 && request.operands[2].rank >= 3);
+    const int64_t group = request.operands[2].dim(-1);
+    expect(group == 1 || group == 2 || group == 4 || group == 8);
+    return group;
+  }
+
   static WindowFn* find_slide(const Request& request) {
-    expect(request.operands.size() >= 3);
     const Window::Axis across = Window(request.operands[1], request.params).axis(2);
     if (request.isa == Isa::kPlain || across.dilation != 1 || across.outputs < 4) return nullptr;
     return kFindSlide[request.isa](across.taps, across.stride,
@@ -170,6 +180,7 @@ class Depthwise {
   }
 
   ScratchLayout scratch_;
+  int64_t group_;
   WindowFn* convolve_;
   Channelwise blocks_;
   Epilogue epilogue_;
@@ -189,9 +200,10 @@ void depthwise_plain(const WindowArgs& args) {
   for (int64_t pixel = 0; pixel < args.pixels; ++pixel) {
     for (int64_t channel = 0; channel < args.channels; ++channel) {
       double sum = 0;
-      for (int64_t tap = 0; tap < args.taps; ++tap) {
-        sum += double{element_at(args, tap, pixel, channel)} *
-               args.weights[tap * args.channels + channel];
+      for (int64_t step = 0; step < args.taps * args.group; ++step) {
+        sum += double{element_at(args, step / args.group, pixel,
+                                 channel / args.group * args.group + step % args.group)} *
+               args.weights[step * args.channels + channel];
       }
       const int64_t at = pixel * args.out_stride + channel;
       if (args.has_bytes) {

@@ -80,6 +80,23 @@ class Gather {
     const int64_t end = split_.end(task);
     int64_t slice = split_.begin(task);
     for (int64_t outer = slice / picks_, pick = slice % picks_; slice < end; ++outer, pick = 0) {
+      // The usual case, with nothing in its loop that a store could change.
+      if (axes == 1) {
+        const int64_t size = source_.dims[1];
+        const int64_t step = source_.strides[1] * element_bytes;
+        const std::byte* const from = data[1] + outer * source_.strides[0] * element_bytes;
+        const int64_t count = std::min(picks_ - pick, end - slice);
+        std::byte* to = data[0] + slice * bytes;
+        for (const int64_t index : std::span(as<int64_t>(data[2]) + pick, count)) {
+          const int64_t place = index < 0 ? index + size : index;
+          if (static_cast<uint64_t>(place) >= static_cast<uint64_t>(size)) {
+            refuse_index(index, size);
+          }
+          std::memcpy(std::exchange(to, to + bytes), from + place * step, bytes);
+        }
+        slice += count;
+        continue;
+      }
       for (; pick < picks_ && slice < end; ++pick, ++slice) {
         const int64_t at = locate_slice(source_, outer, as<int64_t>(data[2]) + pick * axes);
         std::memcpy(data[0] + slice * bytes, data[1] + at * element_bytes, bytes);

@@ -131,7 +131,7 @@ class Split {
 
   // Whether work of this length is worth the time it takes to hand a part to another core.
   static bool is_worth_sharing(double nanoseconds, int threads) {
-    return threads > 1 && nanoseconds >= 6000;
+    return threads > 1 && nanoseconds >= 3000;
   }
 
  private:

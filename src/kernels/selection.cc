@@ -56,13 +56,25 @@ class TopK {
     auto* order = as<int64_t>(scratch);
     for (int64_t row = split_.begin(task); row < split_.end(task); ++row) {
       const auto is_better = ranking(as<T>(data[1]) + row * length_, largest_first_);
-      std::iota(order, order + length_, int64_t{0});
       // A heap of the best rejects most elements with one comparison, but only while it is small.
-      if (kept_ * 16 < length_) {
-        std::partial_sort(order, order + kept_, order + length_, is_better);
-      } else {
-        std::sort(order, order + length_, is_better);
+      const int64_t held = kept_ * 16 < length_ ? kept_ : length_;
+      std::iota(order, order + held, int64_t{0});
+      if (held < length_) {
+        const T* values = as<T>(data[1]) + row * length_;
+        std::make_heap(order, order + held, is_better);
+        T worst = values[*order];
+        for (int64_t index = held, end = length_; index < end; ++index) {
+          if ((largest_first_ ? values[index] <= worst : values[index] >= worst) ||
+              !is_better(index, *order)) {
+            continue;
+          }
+          std::pop_heap(order, order + held, is_better);
+          order[held - 1] = index;
+          std::push_heap(order, order + held, is_better);
+          worst = values[*order];
+        }
       }
+      std::sort(order, order + held, is_better);
       std::copy_n(order, kept_, as<int64_t>(data[0]) + row * kept_);
     }
   }

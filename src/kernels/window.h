@@ -62,7 +62,8 @@ struct WindowArgs {
   bool has_bytes;
   float* out;
   int64_t out_stride;
-  const float* weights = nullptr;           // [taps, channels], for a depthwise convolution
+  const float* weights = nullptr;           // [taps, group, channels], for a convolution
+  int64_t group = 1;                        // likewise: the channels that are mixed, a power of two
   Finish finish{};                          // likewise
   const IntegerFinish* integers = nullptr;  // for one of bytes, in place of `out` and `finish`
   const float* divisors = nullptr;          // one per pixel for an average; null for a maximum

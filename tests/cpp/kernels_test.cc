@@ -158,10 +158,11 @@ TEST(Kernels, Convolution) {
     Trial t(seed);
     const bool is_depthwise = seed % 4 == 0;
     const int64_t groups = is_depthwise ? t.random.between(2, 40) : t.random.pick({1, 1, 1, 2, 3});
-    const int64_t channels = is_depthwise     ? 1
+    const int64_t channels = is_depthwise     ? t.random.pick({1, 1, 1, 2, 4, 8})
                              : seed % 25 == 1 ? 800
                                               : t.random.pick({1, 3, 16, 21, 100});
-    const int64_t outputs = is_depthwise ? 1 : t.random.between(1, channels > 50 ? 20 : 70);
+    const int64_t outputs = is_depthwise ? (seed % 20 == 0 ? 3 : channels)
+                                         : t.random.between(1, channels > 50 ? 20 : 70);
     const Geometry geometry(t.random, groups * channels, groups * outputs);
     Ints filter = {groups * outputs, channels};
     filter.insert(filter.end(), geometry.taps.begin(), geometry.taps.end());

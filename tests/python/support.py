@@ -15,7 +15,9 @@ ROOT = Path(__file__).parents[2]
 ENDLESS = """g (int64 n) => (float y) {
     zero = Constant <value = float {0}> ()
     one = Constant <value = float {1}> ()
-    y = Loop(n, "", zero) <body = b (int64 i, bool go, float v) => (bool go, float w) { w = Add(v, one) }>
+    y = Loop(n, "", zero) <body = b (int64 i, bool go, float v) => (bool go, float w) {
+        w = Add(v, one)
+    }>
 }"""
 
 

@@ -119,7 +119,8 @@ ROUND_TRIP = """q = QuantizeLinear(x, step, middle) a = DequantizeLinear(q, step
         ("tanh_gelu", GELU, ("Mul(a, cubic", "Mul(a, step")),
         (
             "rms_norm",
-            "s = Mul(x, x) m = ReduceMean(s, last) e = Add(m, step) inner = Sqrt(e) y = Div(x, inner)",
+            "s = Mul(x, x) m = ReduceMean(s, last) e = Add(m, step)"
+            " inner = Sqrt(e) y = Div(x, inner)",
             ("s, last", "s, first"),
         ),
         (

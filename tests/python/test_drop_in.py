@@ -25,7 +25,8 @@ def ort(request):
 @pytest.fixture
 def path(tmp_path):
     model = parse(
-        "affine (float[batch, 3] x, float[3] gain) => (float[batch, 3] y, float[batch, 3] z) { y = Mul(x, gain) z = Neg(y) }",
+        "affine (float[batch, 3] x, float[3] gain) => (float[batch, 3] y, float[batch, 3] z)"
+        " { y = Mul(x, gain) z = Neg(y) }",
         gain=np.full(3, 2, "f"),
     )
     model.producer_name, model.doc_string, model.model_version, model.domain = (

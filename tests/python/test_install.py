@@ -39,7 +39,8 @@ def shell(tmp_path):
 def check_with_cmake(shell, get_corten, prefix=""):
     shell('printf %s "$1" > CMakeLists.txt', PROJECT.format(get_corten=get_corten))
     shell(
-        'cmake -GNinja -S. -Bbuild -DCMAKE_PREFIX_PATH="$1" -DCORTEN_DEPS_DIR="$2"; cmake --build build',
+        'cmake -GNinja -S. -Bbuild -DCMAKE_PREFIX_PATH="$1" -DCORTEN_DEPS_DIR="$2";'
+        " cmake --build build",
         prefix,
         ROOT / "build/deps",
     )

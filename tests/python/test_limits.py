@@ -5,7 +5,6 @@ import signal
 
 import numpy as np
 import pytest
-from onnx import helper
 
 import corten
 import models
@@ -22,28 +21,25 @@ def capped(seconds=10, **limits):
 
 
 def doubling_functions(depth):
-    calls = "".join(
-        f'<domain: "f", opset_import: ["f" : 1]> f{n} (a) => (c) {{ b = f.f{n + 1}(a) c = f.f{n + 1}(b) }}\n'
-        for n in range(depth)
-    )
-    model = parse(
-        f'g (float[2] x) => (float[2] y) {{ y = f.f0(x) }}\n{calls}<domain: "f", opset_import: ["" : 20]> f{depth} (a) => (c) {{ c = Identity(a) }}'
-    )
-    model.opset_import.append(helper.make_opsetid("f", 1))
-    return model
+    bodies = [f"b = f.f{n + 1}(a) c = f.f{n + 1}(b)" for n in range(depth)] + ["c = Identity(a)"]
+    header = '<domain: "f", opset_import: ["" : 20, "f" : 1]>'
+    functions = "".join(f"{header} f{n} (a) => (c) {{ {text} }}" for n, text in enumerate(bodies))
+    return parse("g (float[2] x) => (float[2] y) { y = f.f0(x) }" + functions)
 
 
 def nested(depth):
     body = "y0 = Neg(x)"
     for n in range(1, depth):
-        body = f"y{n} = If(c) <then_branch = t () => (float[2] y{n - 1}) {{ {body} }}, else_branch = e () => (float[2] z) {{ z = Abs(x) }}>"
+        body = f"""y{n} = If(c) <then_branch = t () => (float[2] y{n - 1}) {{ {body} }},
+            else_branch = e () => (float[2] z) {{ z = Abs(x) }}>"""
     return parse(f"g (float[2] x, bool c) => (float[2] y{depth - 1}) {{ {body} }}")
 
 
 def nested_loops(depth):
     body = "w0 = Concat <axis = 0> (v0, v0)"
     for n in range(1, depth):
-        body = f'w{n} = Loop(n, "", v{n}) <body = b (int64 i{n}, bool c{n}, float[?] v{n - 1}) => (bool c{n}, float[?] w{n - 1}) {{ {body} }}>'
+        body = f"""w{n} = Loop(n, "", v{n}) <body = b (int64 i{n}, bool c{n}, float[?] v{n - 1})
+            => (bool c{n}, float[?] w{n - 1}) {{ {body} }}>"""
     return parse(f"g (float[2] v{depth - 1}, int64 n) => (float[?] w{depth - 1}) {{ {body} }}")
 
 
@@ -51,9 +47,9 @@ def nested_loops(depth):
     ("model", "words"),
     [
         (lambda: parse(f"g (float[{','.join('1' * 11)}] x) => (float y) {{ y = Neg(x) }}"), "axes"),
-        (lambda: doubling_functions(30), "more than 1000000"),
+        (lambda: doubling_functions(30), "more than 2000000"),
         (lambda: doubling_functions(40), "deep"),
-        (lambda: nested_loops(28), "more than 1000000"),
+        (lambda: nested_loops(28), "more than 10000 times"),
         (lambda: parse("g (float[2] x) => (float[2] y) { a = Add(x, y) y = Neg(a) }"), "cycle"),
         (
             lambda: parse(

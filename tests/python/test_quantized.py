@@ -175,7 +175,8 @@ def test_quantized_layers(node):
         "z": np.uint8(100),
     }
     model = parse(
-        f"g (uint8[2, 8, 5, 6] a, uint8[2, 8, 5, 6] b) => (uint8[?, ?, ?, ?] y) {{ y = com.microsoft.{node} }}",
+        f"g (uint8[2, 8, 5, 6] a, uint8[2, 8, 5, 6] b) => (uint8[?, ?, ?, ?] y)"
+        f" {{ y = com.microsoft.{node} }}",
         **numbers,
     ).SerializeToString()
     feeds = dict(
@@ -224,7 +225,8 @@ def touchy(tmp_path):
     first = floats(512, 512, seed=1) / 23
     first[0] = 0
     model = parse(
-        "g (float[n, 512] x) => (float[n, 512] y) { a = MatMul(x, u) b = MatMul(a, v) y = MatMul(b, w) }",
+        "g (float[n, 512] x) => (float[n, 512] y)"
+        " { a = MatMul(x, u) b = MatMul(a, v) y = MatMul(b, w) }",
         u=first,
         v=floats(512, 512, seed=2) / 23,
         w=floats(512, 512, seed=3) / 23,

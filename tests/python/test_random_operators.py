@@ -48,7 +48,8 @@ def test_sessions_without_a_seed_differ():
 
 def test_multinomial():
     model = parse(
-        f"g (float[1, 3] x) => (int32[1, n] y) {{ y = Multinomial <sample_size = {COUNT}, seed = 1.0> (x) }}"
+        f"g (float[1, 3] x) => (int32[1, n] y)"
+        f" {{ y = Multinomial <sample_size = {COUNT}, seed = 1.0> (x) }}"
     )
     chances = np.array([[0.1, 0.6, 0.3]], "f")
     (y,) = corten.InferenceSession(model.SerializeToString()).run(None, {"x": np.log(chances) + 4})

@@ -66,7 +66,8 @@ def test_group_query_attention(extra):
                float[1, 2, p, 16] values, int32[1] last, int32 total)
                 => (float[1, n, 64] y, float[1, 2, t, 16] keys2, float[1, 2, t, 16] values2) {{
             y, keys2, values2 = com.microsoft.GroupQueryAttention
-                <num_heads = 4, kv_num_heads = 2 {extra}> (q, k, v, keys, values, last, total, cos, sin)
+                <num_heads = 4, kv_num_heads = 2 {extra}>
+                (q, k, v, keys, values, last, total, cos, sin)
         }}""",
         cos=np.cos(angles),
         sin=np.sin(angles),

@@ -82,7 +82,8 @@ def test_inputs_are_made_for_an_encoder():
 @pytest.fixture
 def named(tmp_path):
     model = parse(
-        "g (float[n, 64] x) => (float[n, 32] y) { a = MatMul(x, w) b = Relu(a) c = Softmax(b) y = Add(c, b) }",
+        "g (float[n, 64] x) => (float[n, 32] y)"
+        " { a = MatMul(x, w) b = Relu(a) c = Softmax(b) y = Add(c, b) }",
         w=floats(64, 32),
     )
     model.graph.node[0].name = HOSTILE

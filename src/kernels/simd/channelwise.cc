@@ -80,8 +80,47 @@ void convolve(const WindowArgs args) {
           CORTEN_INLINE_LAMBDA { end_sums(ending_of<T>(args, patch), sums, patch); });
 }
 
+// Each lane takes the channels of its group in turn.
+void convolve_groups(const WindowArgs args) {
+  constexpr int kPixels = HWY_REGISTERS >= 32 ? 8 : 6;
+  const Int leaders =
+      hn::And(hn::Iota(Ints(), 0), hn::Set(Ints(), static_cast<int32_t>(-args.group)));
+  const int64_t members = HWY_MIN(args.group, kLanes);  // of a group, in one vector
+  for (int64_t first = 0; first < args.pixels; first += kPixels) {
+    const int64_t count = HWY_MIN(kPixels, args.pixels - first);
+    for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      Float sums[kPixels][1];
+      for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA { sum = splat(0); });
+      const float* weights = args.weights + at;
+      for (int64_t tap = 0; tap < args.taps; ++tap) {
+        const float* const* row = args.table + tap * args.pixels + first;
+        for (int64_t part = 0; part < args.group; part += kLanes) {
+          Float inputs[kPixels];
+          unrolled<kPixels>([&](auto pixel) CORTEN_INLINE_LAMBDA {
+            inputs[pixel] = access.load(
+                kTag, row[HWY_MIN(int64_t{pixel}, count - 1)] + (at & -args.group) + part);
+          });
+          Int lanes = leaders;
+          for (int64_t member = 0; member < members;
+               ++member, weights += args.channels, lanes = hn::Add(lanes, hn::Set(Ints(), 1))) {
+            const Float weight = access.load(kTag, weights);
+            const auto picks = hn::IndicesFromVec(kTag, lanes);
+            for_each_sum(sums, [&](Float& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
+              sum = hn::MulAdd(hn::TableLookupLanes(inputs[pixel], picks), weight, sum);
+            });
+          }
+        }
+      }
+      finish_floats(args.finish, sums, Patch<decltype(access)>{first, at, count, access}, args.out,
+                    args.out_stride);
+    });
+  }
+}
+
 void depthwise(const WindowArgs& args) {
-  args.has_bytes ? convolve<uint8_t>(args) : convolve<float>(args);
+  args.group > 1   ? convolve_groups(args)
+  : args.has_bytes ? convolve<uint8_t>(args)
+                   : convolve<float>(args);
 }
 
 // Each sum takes its taps in the same order as above.

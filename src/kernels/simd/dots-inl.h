@@ -56,6 +56,7 @@ using DottedBytes = WidenedBytes;
 // Only for a program that was compiled for a CPU with the instruction below.
 struct WidenedPairs {
   using Sums = Floats;
+  static constexpr bool kIsNarrow = true;
   static constexpr int kTaken = 0;
   static constexpr int kRows = 2;
   static HWY_INLINE Float multiply_add(Float a, Float b, Float sum) {
@@ -72,6 +73,7 @@ struct WidenedPairs {
 #if HWY_TARGET == HWY_AVX3
 struct DottedPairs {
   using Sums = Floats;
+  static constexpr bool kIsNarrow = true;
   static constexpr int kTaken = 0;
   static constexpr int kRows = kTileRows;
   static HWY_INLINE Float multiply_add(Float a, Float b, Float sum) {

@@ -16,6 +16,7 @@ struct Float32 {
   using Sums = Floats;
   static constexpr int kRows = kTileRows;
   static constexpr int kTaken = 0;
+  static constexpr bool kIsNarrow = false;
   static HWY_INLINE Float multiply_add(Float a, Float b, Float sum) {
     return hn::MulAdd(a, b, sum);
   }

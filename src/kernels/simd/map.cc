@@ -41,6 +41,7 @@ HWY_INLINE auto apply(V a, V b) {
   if constexpr (kOp == kSqrt) return hn::Sqrt(a);
   if constexpr (kOp == kExp) return exp(a);
   if constexpr (kOp == kLog) return log(a);
+  if constexpr (kOp == kSin || kOp == kCos) return sine < kOp == kCos > (a);
   if constexpr (kOp == kTanh) return tanh(a);
   if constexpr (kOp == kSigmoid) return sigmoid(a);
   if constexpr (kOp == kErf) return erf(a);
@@ -76,7 +77,7 @@ void map_vectors(const MapArgs& shared_args) {
     std::byte* out = args.out + row * args.out_stride;
     // Four at once, so that a long chain of operations does not wait on itself.
     int64_t done = 0;
-    if constexpr (kOp >= kExp && kOp <= kGelu) {
+    if constexpr (kOp == kExp || (kOp >= kTanh && kOp <= kGelu)) {
       for (; done + 4 * kLanes <= args.cols; done += 4 * kLanes) {
         Float results[4];
         unrolled<4>([&](auto part) CORTEN_INLINE_LAMBDA {

@@ -7,6 +7,7 @@
 #endif
 
 #include <hwy/contrib/math/math-inl.h>
+#include <cmath>
 
 #include "base/operations.h"
 #include "kernels/simd/vectors-inl.h"
@@ -29,6 +30,17 @@ HWY_INLINE Float log(Float x) {
   const Float special = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-kInfinity),
                                        hn::IfThenElse(hn::Lt(x, splat(0)), splat(kNan), x));
   return hn::IfThenElse(ordinary, hn::Log(Floats(), x), special);
+}
+
+// Highway reduces the angle well enough only up to a few thousand.
+template <bool kIsCosine>
+HWY_INLINE Float sine(Float x) {
+  const Float near = kIsCosine ? hn::Cos(Floats(), x) : hn::Sin(Floats(), x);
+  if (HWY_LIKELY(hn::AllTrue(Floats(), hn::Lt(hn::Abs(x), splat(1000))))) return near;
+  HWY_ALIGN std::array<float, kLanes> lanes;
+  hn::Store(x, Floats(), lanes.data());
+  for (float& lane : lanes) lane = kIsCosine ? std::cos(lane) : std::sin(lane);
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(1000)), near, hn::Load(Floats(), lanes.data()));
 }
 
 HWY_INLINE Float sigmoid(Float x) {

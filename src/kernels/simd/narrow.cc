@@ -17,6 +17,7 @@ namespace {
 template <class Bytes>
 struct Int8 {
   using Sums = Ints;
+  static constexpr bool kIsNarrow = true;
   static constexpr int kRows = Bytes::kIsOneInstruction ? kTileRows : 4;
   static HWY_INLINE Int multiply_add(Float a, Float b, Int sum) { return Bytes::add(a, b, sum); }
   static constexpr int kTaken = Bytes::kTaken;

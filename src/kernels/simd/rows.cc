@@ -249,6 +249,25 @@ void extreme_across(const float* in, float* out, const ReduceArgs& args, float s
   }
 }
 
+// The first of the best in each column. A NaN beats every number.
+void best_across(const float* in, int64_t* out, const ReduceArgs& args, float sign) {
+  HWY_ALIGN std::array<float, kMaxReducedAcross> best;
+  HWY_ALIGN std::array<int32_t, kMaxReducedAcross> rows{};
+  best.fill(-kInfinity);
+  for (int32_t row = 0; row < args.length; ++row, in += args.across) {
+    for_vectors(0, args.count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      const Float x = hn::Mul(access.load(kTag, in + at), splat(sign));
+      const Float old = hn::Load(kTag, &best[at]);
+      const auto wins = hn::AndNot(hn::Le(x, old), hn::Eq(old, old));
+      hn::Store(hn::IfThenElse(wins, x, old), kTag, &best[at]);
+      hn::Store(hn::IfThenElse(hn::RebindMask(Ints(), wins), hn::Set(Ints(), row),
+                               hn::Load(Ints(), &rows[at])),
+                Ints(), &rows[at]);
+    });
+  }
+  std::copy_n(rows.begin(), args.count, out);
+}
+
 void reduce(const ReduceArgs& args) {
   const auto* in = reinterpret_cast<const float*>(args.in);
   const bool is_float = args.type == DType::kFloat32;
@@ -258,6 +277,9 @@ void reduce(const ReduceArgs& args) {
   } else if (is_float && (args.op == ReduceOp::kMin || args.op == ReduceOp::kMax)) {
     const float sign = args.op == ReduceOp::kMax ? 1 : -1;
     (args.across != 0 ? extreme_across : extreme_along)(in, as<float>(args.out), args, sign);
+  } else if (is_float && args.op >= ReduceOp::kArgMin && args.across != 0 &&
+             args.length < INT32_MAX) {
+    best_across(in, as<int64_t>(args.out), args, args.op == ReduceOp::kArgMax ? 1 : -1);
   } else {
     reduce_plain(args);
   }

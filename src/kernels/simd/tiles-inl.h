@@ -1,7 +1,8 @@
 // The GEMM core's tiles, for any arithmetic on 32-bit words. Included once per target.
 //
 // An Arithmetic has the tag of its `Sums`, the `kRows` of its tallest tile, and `multiply_add` for
-// a word of A in every lane and a vector of B. `kTaken` is as in finish_integers.
+// a word of A in every lane and a vector of B. `kTaken` is as in IntegerEnding, and `kIsNarrow`
+// says that a word holds several steps.
 #if defined(CORTEN_KERNELS_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef CORTEN_KERNELS_TILES_INL_H
 #undef CORTEN_KERNELS_TILES_INL_H
@@ -112,6 +113,14 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
         }
         ahead += hop;
         if constexpr (kIsWide) hop = two_steps - hop;
+      } else if constexpr (Arithmetic::kIsNarrow) {  // its panels are too short for the hardware to
+                                                     // fetch ahead
+        unrolled<(kVectors * kLanes + kPanelCols - 1) / kPanelCols>(
+            [&](auto panel) CORTEN_INLINE_LAMBDA {
+              __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(b) +
+                                                               (4 + panel) * panel_bytes),
+                                 0, 2);
+            });
       }
       unrolled<kRows>([&](auto row) CORTEN_INLINE_LAMBDA {
         const Float x = splat_word(a[row] + k);
@@ -136,17 +145,18 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
                : "r"(&ending)
                : "memory");  // it stays in memory, and leaves the sums the registers
   const bool is_direct = kHasMasks || columns.last.lanes == kLanes;
+  const auto last = std::get<kHasMasks ? 0 : 1>(std::pair(columns.last, WholeVector()));
+  using Last = std::remove_const_t<decltype(last)>;
   const int64_t ahead_per_tile = args.segments * args.depth * tile.ahead_step;
   HWY_ALIGN std::array<hn::TFromV<Sum>, kRows * kTileCols> edge;
 
   for (int64_t left = tile.count; left > 0;
        --left, tile.row += kRows, tile.ahead += ahead_per_tile) {
-    Patch<std::conditional_t<kHasMasks, PartVector, WholeVector>> patch{
-        tile.row, tile.col, kRows, {}};
-    if constexpr (kHasMasks) patch.last = columns.last;
+    const Patch<Last> patch{tile.row, tile.col, kRows, last};
     Sum sums[kRows][kVectors];
     ending.start(sums);
     if constexpr (std::is_same_v<Sum, Float>) {
+      if (kRows > 1 && kHasMasks) ending.fetch(sums, patch);
       if (args.resume && is_direct) {
         for_each_in(args.c, args.c_stride, sums, patch,
                     [](Float& sum, const float* from, auto access)
