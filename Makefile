@@ -22,7 +22,7 @@ test: dev
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(WITH_CORTEN) $(PYTHON) -m pytest
 
-bench: dev zoo-models $(VENV)/bench.stamp
+bench: dev zoo-models 
 	$(BUILD)/bin/corten_bench
 	$(WITH_CORTEN) $(PYTHON) bench/compare.py $(BENCH_FLAGS)
 	set -e; for part in startup load_time precision throughput operators; do $(WITH_CORTEN) $(PYTHON) bench/$$part.py; done
@@ -126,7 +126,7 @@ $(PYTHON):
 	python3 -m venv $(VENV) || { tools/need python3 python3-config:python3-dev /usr/share/doc/python3-venv:python3-venv && python3 -m venv $(VENV); }
 	$(PYTHON) -m pip install --quiet 'pip>=25.1'
 
-$(foreach group,test zoo bench package ray,$(VENV)/$(group).stamp): $(VENV)/%.stamp: pyproject.toml | $(PYTHON)
+$(foreach group,test zoo package ray,$(VENV)/$(group).stamp): $(VENV)/%.stamp: pyproject.toml | $(PYTHON)
 	$(PYTHON) -m pip install --group $*
 	touch $@
 

@@ -79,7 +79,7 @@ def relative_error(got: list[NDArray[Any]], expected: list[NDArray[Any]]) -> flo
 
 
 def time_in_turn(
-    runs: Mapping[str, Run], feeds: Feeds, rounds: int, seconds: float = 0.3, pause: float = 0.25
+    runs: Mapping[str, Run], feeds: Feeds, rounds: int, seconds: float = 0.2, pause: float = 0.1
 ) -> dict[str, float]:
     """Return each engine's best median, in milliseconds."""
     best = dict.fromkeys(runs, float("inf"))

@@ -40,7 +40,7 @@ def main() -> None:
             start = time.perf_counter()
             corten.InferenceSession(model)
             best = min(best, time.perf_counter() - start)
-        print(f"| {nodes:,} | {best * 1e3:.3g} ms | {best * 1e6 / nodes:.1f} µs |")
+        print(f"| {nodes:,} | {best * 1e3:,.1f} ms | {best * 1e6 / nodes:.1f} µs |")
 
 
 if __name__ == "__main__":

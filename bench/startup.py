@@ -36,8 +36,8 @@ def measure_here(engine: str, path: str) -> list[float]:
     ]
 
 
-def main() -> None:
-    """Print the medians of nine starts each, taken in turn."""
+def report(pause: float, count: int) -> None:
+    """Print the medians of `count` starts each, taken in turn, with a pause before each."""
     import corten
 
     onnx = models.minilm()
@@ -50,8 +50,9 @@ def main() -> None:
         "Corten, compiled file": ("corten", compiled, "10x sooner; half the memory"),
     }
     starts: dict[str, list[list[float]]] = {name: [] for name in ways}
-    for _ in range(9):
+    for _ in range(count):
         for name, (engine, path, _target) in ways.items():
+            time.sleep(pause)
             starts[name].append(
                 json.loads(subprocess.check_output([sys.executable, __file__, engine, path]))
             )
@@ -60,7 +61,7 @@ def main() -> None:
         for name, rows in starts.items()
     }
 
-    print(f"\nMiniLM-L6 has {onnx.stat().st_size / 1e6:.1f} MB of weights.\n")
+    print(f"\nMiniLM-L6 has {onnx.stat().st_size / 1e6:.1f} MB of weights. Pause: {pause} s.\n")
     print(f"| {'Start':<21} | First result | Sooner | Memory added | At the peak | Target |")
     print("|---|--:|--:|--:|--:|---|")
     for name, (elapsed, added, peak) in medians.items():
@@ -74,4 +75,5 @@ if __name__ == "__main__":
     if len(sys.argv) > 1:
         print(json.dumps(measure_here(*sys.argv[1:])))
     else:
-        main()
+        report(0, 9)
+        report(3, 3)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <system_error>
 
 #include "base/arithmetic.h"
@@ -73,6 +74,23 @@ void* map_pages(size_t bytes) {
   munmap(pages + kept, kHugePageBytes - lead);
   madvise(pages, kept, MADV_HUGEPAGE);
   return pages;
+}
+
+// A virtual machine may hand its free huge pages back to the host, and then takes ten times as long
+// to get one as to get small pages. The kernel joins those later.
+void populate_pages(std::byte* pages, size_t bytes) {
+  using Clock = std::chrono::steady_clock;
+  constexpr auto kSlow = std::chrono::microseconds(1200);
+  size_t done = 0;
+  for (int slow = 0; done < bytes && slow < 2; done += kHugePageBytes) {
+    const auto start = Clock::now();
+    *static_cast<volatile std::byte*>(pages + done) = std::byte{0};
+    slow += Clock::now() - start > kSlow ? 1 : 0;
+  }
+  if (done >= bytes) return;
+  for (const int advice : {MADV_NOHUGEPAGE, MADV_POPULATE_WRITE, MADV_HUGEPAGE}) {
+    madvise(pages + done, bytes - done, advice);
+  }
 }
 
 void unmap_pages(void* pages, size_t bytes) { munmap(pages, bytes); }

@@ -40,6 +40,8 @@ inline constexpr size_t kHugePageBytes = size_t{2} << 20;
 
 // Zeroed pages, huge where the size fills them; null on failure.
 void* map_pages(size_t bytes);
+// Has the kernel supply such pages now, before they are first written.
+void populate_pages(std::byte* pages, size_t bytes);
 void unmap_pages(void* pages, size_t bytes);
 
 }  // namespace corten

@@ -4,6 +4,7 @@
 #include <stb_image_resize.h>
 
 #include <cmath>
+#include <utility>
 
 #include "base/fail.h"
 #include "cli/text.h"
@@ -53,12 +54,35 @@ uint32_t exif_orientation(std::string_view file) {
   return 1;
 }
 
+// stb_image 2.27 writes past its arrays for a JPEG table of more than 256 codes.
+bool has_oversized_table(std::string_view file) {
+  const auto byte = [&](size_t at) -> size_t {
+    return at < file.size() ? static_cast<uint8_t>(file[at]) : 0;
+  };
+  for (size_t at = 0; byte(0) == 0xFF && at < file.size();) {
+    const size_t marker = byte(at++) == 0xFF ? byte(at) : 0;
+    if (marker < 0xC0 || marker == 0xFF || (marker >= 0xD0 && marker <= 0xD9)) continue;
+    const size_t end = at + 1 + 256 * byte(at + 1) + byte(at + 2);
+    for (size_t table = at + 3, codes = 0; marker == 0xC4 && table < end;
+         table += 17 + std::exchange(codes, 0)) {
+      for (size_t length = 1; length <= 16; ++length) codes += byte(table + length);
+      if (codes > 256) return true;
+    }
+    at = end;
+  }
+  return false;
+}
+
 Pixels decode(Bytes file, int channels) {
   const auto* bytes = reinterpret_cast<const stbi_uc*>(file.data());
   const auto size = static_cast<int>(std::min<size_t>(file.size(), INT32_MAX));
   const auto refuse = [] {
     fail(ErrorKind::kInvalidArgument, "the picture cannot be decoded: ", stbi_failure_reason());
   };
+  if (has_oversized_table(as_text(file))) {
+    fail(ErrorKind::kInvalidArgument,
+         "the picture cannot be decoded: a table of its codes is damaged");
+  }
   int width = 0;
   int height = 0;
   if (stbi_info_from_memory(bytes, size, &width, &height, nullptr) == 0) refuse();

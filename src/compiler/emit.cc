@@ -262,6 +262,8 @@ class Emitter {
     image.memory = allocate(default_allocator(), image.size);
     if (image.size < kHugePageBytes) {
       std::fill_n(image.memory.get(), image.size, std::byte{0});  // mapped pages are zero
+    } else {
+      populate_pages(image.memory.get(), image.size);
     }
     std::ranges::copy(tables, image.memory.get());
     image.constants = constants_.write(image.memory.get() + header_.constants.begin, release);

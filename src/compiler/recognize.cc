@@ -99,6 +99,12 @@ class AttentionRule {
     const Val scores = match_[scores_];
     if (scores->uses != 1 || scores->producer == nullptr) return {};
     const Node& last = *scores->producer;
+    if (match_.find(last, {filled_, kept_}) && *scalar_of(match_[factor_]) <= -1) {
+      const Val fill = match_[factor_];
+      const Val mask = match_[filled_] ? select(match_[b_], fill, like(fill, 0))
+                                       : select(match_[b_], like(fill, 0), fill);
+      return fuse(node, match_[a_], mask, v, nan_to_zero, true);
+    }
     if (!match_.find(last, {masked_})) return fuse(node, scores, {}, v, nan_to_zero);
     const Val a = match_[a_];
     const Val b = match_[b_];
@@ -120,7 +126,8 @@ class AttentionRule {
     return x;
   }
 
-  Val fuse(const Node& root, Val scores, Val mask, Val v, bool nan_to_zero) {
+  Val fuse(const Node& root, Val scores, Val mask, Val v, bool nan_to_zero,
+           bool mask_replaces = false) {
     double scale = 1;
     const Node* product = sole_producer<op::MatMul>(unscaled(scores, root, scale).get(), root);
     if (product == nullptr) return {};
@@ -129,7 +136,8 @@ class AttentionRule {
     if (mask) inputs.push_back(mask);
     const Value* result = root.outputs[0];
     const Shape shape = in_groups(inputs, result->shape);
-    return emit(*result->graph, op::Attention{static_cast<float>(scale), nan_to_zero}, inputs,
+    return emit(*result->graph,
+                op::Attention{static_cast<float>(scale), nan_to_zero, mask_replaces}, inputs,
                 result->type, shape);
   }
 
@@ -182,6 +190,8 @@ class AttentionRule {
   Pattern times_ = a_ * factor_;
   Pattern over_ = a_ / factor_;
   Pattern masked_ = a_ + b_;
+  Pattern filled_ = map_of(MapOp::kSelect, {b_, factor_, a_});
+  Pattern kept_ = map_of(MapOp::kSelect, {b_, a_, factor_});
   Pattern weights_ = node_of<op::Softmax>({scores_});
   Pattern is_nan_ = map_of(MapOp::kXor, {map_of(MapOp::kEqual, {weights_, weights_}), 1});
   Pattern plain_ = node_of<op::MatMul>({weights_, v_});

@@ -1,7 +1,5 @@
 #include "compiler/rewrite.h"
 
-#include <unordered_set>
-
 namespace corten::compiler {
 namespace {
 
@@ -85,25 +83,27 @@ void sweep(Region& region) {
   region.nodes.assign(live.rbegin(), live.rend());
 }
 
-void verify_region(const Region& region, std::unordered_set<const Value*>& visible) {
+void set_visible(const std::vector<Value*>& values, bool is_visible) {
+  for (Value* value : values) value->is_visible = is_visible;
+}
+
+void verify_region(const Region& region) {
   const auto check = [&](const std::vector<Value*>& values, std::string_view user) {
     for (const Value* value : values) {
-      if (!value->data && !visible.contains(value)) {
+      if (!value->data && !value->is_visible) {
         fail(ErrorKind::kInternal, "a pass left ", user, " with a value that is not defined");
       }
     }
   };
-  visible.insert(region.params.begin(), region.params.end());
+  set_visible(region.params, true);
   for (Node* node : region.nodes) {
     check(node->inputs, node->origin);
-    for (const Region* inner : node->regions()) verify_region(*inner, visible);
-    visible.insert(node->outputs.begin(), node->outputs.end());
+    for (const Region* inner : node->regions()) verify_region(*inner);
+    set_visible(node->outputs, true);
   }
   check(region.results, "a region");
-  for (const Value* param : region.params) visible.erase(param);
-  for (const Node* node : region.nodes) {
-    for (const Value* output : node->outputs) visible.erase(output);
-  }
+  set_visible(region.params, false);
+  for (const Node* node : region.nodes) set_visible(node->outputs, false);
 }
 
 }  // namespace
@@ -119,10 +119,7 @@ void remove_dead_nodes(Graph& graph) {
   sweep(graph.main);
 }
 
-void verify(const Graph& graph) {
-  std::unordered_set<const Value*> visible;
-  verify_region(graph.main, visible);
-}
+void verify(const Graph& graph) { verify_region(graph.main); }
 
 void for_each_node(const Region& region, const std::function<void(Node&)>& visit) {
   for (Node* node : region.nodes) {

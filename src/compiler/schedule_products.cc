@@ -389,7 +389,8 @@ Place Scheduler::place(const op::Attention& attention) {
              matrices(with_dense_rows(input(0)), queries, depth),
              matrices(input(1), node_->inputs[1]->dim(-2), keys),
              matrices(input(2), keys, shape.back())},
-            {float_param(attention.scale), flag_param(attention.nan_to_zero)}};
+            {float_param(attention.scale), flag_param(attention.nan_to_zero),
+             flag_param(attention.mask_replaces)}};
   if (node_->inputs.size() == 4) {
     call.operands.push_back(matrices(with_dense_rows(input(3)), queries, keys));
   }

@@ -37,6 +37,7 @@ bool Branches::ranks_agree() const {
 }
 
 void Branches::equalize_ranks() {
+  if (is_single_) return;
   for (size_t index = 0; index < results(0).size(); ++index) {
     for (const int side : {0, 1}) {
       Value*& result = regions_[side].results[index];

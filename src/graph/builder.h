@@ -15,8 +15,13 @@ class Val {
  public:
   Val(Value* value = nullptr) : value_(value) {}
   Value* get() const { return value_; }
-  Value* operator->() const { return value_; }
-  Graph& graph() const { return *value_->graph; }
+  Value* operator->() const {
+    if (value_ == nullptr) {
+      fail(ErrorKind::kInvalidModel, "a required input or attribute is missing");
+    }
+    return value_;
+  }
+  Graph& graph() const { return *(*this)->graph; }
   explicit operator bool() const { return value_ != nullptr; }
   bool operator==(const Val&) const = default;
 

@@ -32,6 +32,7 @@ struct Value {
   Value* unrounded = nullptr;
   // Kept by the compiler's passes.
   int uses = 0;
+  bool is_visible = false;
   Value* replacement = nullptr;
 
   int rank() const { return static_cast<int>(shape.size()); }

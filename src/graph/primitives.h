@@ -156,6 +156,7 @@ struct Pool {
 struct Attention {
   float scale;
   bool nan_to_zero;
+  bool mask_replaces;  // where it is not 0, it takes the place of the score
 };
 
 // Gives `symbol` the value of a one-element int64 tensor.

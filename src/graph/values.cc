@@ -92,6 +92,11 @@ std::vector<Dim> read_dims(Val x) {
   if (!count.is_constant()) {
     fail(ErrorKind::kUnsupported, "a list of sizes has a length that is not fixed: ", x->shape);
   }
+  constexpr int64_t kLongest = 100'000;
+  if (count.constant() > kLongest) {
+    fail(ErrorKind::kUnsupported, "a list of sizes has ", count, " entries; the limit is ",
+         kLongest);
+  }
   if (is_float(x->type)) fail(ErrorKind::kInvalidModel, "expected integers, got ", x->type);
   std::vector<Dim> dims;
   const Val flat = x->data ? x : reshape(cast(x, DType::kInt64), {count});

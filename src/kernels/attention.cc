@@ -13,7 +13,8 @@ namespace {
 // Operands, float32 with the same leading axes: output [.., queries, values], Q [.., queries,
 // depth], K [.., depth, keys], V [.., keys, values], and perhaps a mask [.., queries, keys]. The
 // rows of the output and Q are contiguous, and those of the mask are too or repeat one element.
-// Parameters: the scale, and whether a row of NaN probabilities becomes zeros.
+// Parameters: the scale, whether a row of NaN probabilities becomes zeros, and whether the mask
+// replaces scores.
 class Attention {
  public:
   explicit Attention(const Request& request)
@@ -22,7 +23,7 @@ class Attention {
         dot_(kDotRows[request.isa]),
         copy_(kCopyRectangle[request.isa]) {
     const auto views = request.operands;
-    expect((views.size() == 4 || views.size() == 5) && request.params.size() == 2 &&
+    expect((views.size() == 4 || views.size() == 5) && request.params.size() == 3 &&
            views[0].rank >= 2);
     for (size_t operand = 0; operand < views.size(); ++operand) {
       const View& view = views[operand];
@@ -38,6 +39,7 @@ class Attention {
            (!masked_ || (mask.rows == q.rows && mask.cols == k.cols)));
     scale_ = float_param(request.params[0]);
     nan_to_zero_ = request.params[1] != 0;
+    mask_replaces_ = request.params[2] != 0;
     // Packing costs about as much as a few queries do.
     constexpr int64_t kFewQueries = 4;
     if (q.rows > kFewQueries || k.row_stride != 1) dot_ = nullptr;
@@ -116,7 +118,7 @@ class Attention {
         });
         softmax_({scores, scores, rows, k.cols, scale_, masked_ ? row_of(kMask, row) : nullptr,
                   mask.row_stride, mask.col_stride == 0 && k.cols > 0 ? 0 : 1, nan_to_zero_,
-                  factors.data()});
+                  factors.data(), mask_replaces_});
         in_steps(row, rows, {kV, kOut}, [&](int64_t at, int64_t count) {
           multiply(count, scores + at * k.cols, k.cols, v, packs_values_ ? packed_v : row_of(kV, 0),
                    packs_values_, row_of(kOut, row + at), out.row_stride);
@@ -195,6 +197,7 @@ class Attention {
   bool packs_values_;
   double operations_;
   bool nan_to_zero_;
+  bool mask_replaces_;
   float scale_;
   LoopNest<5> heads_;
   int64_t parts_;

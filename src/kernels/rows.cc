@@ -85,9 +85,11 @@ void softmax_plain(const SoftmaxArgs& args) {
     float* out = args.out + row * args.cols;
     float largest = -std::numeric_limits<float>::infinity();
     for (int64_t col = 0; col < args.cols; ++col) {
-      out[col] =
-          args.in[row * args.cols + col] * args.scale +
-          (args.mask != nullptr ? args.mask[row * args.mask_stride + col * args.mask_step] : 0);
+      const float mask =
+          args.mask != nullptr ? args.mask[row * args.mask_stride + col * args.mask_step] : 0;
+      out[col] = args.mask_replaces && mask != 0
+                     ? mask
+                     : args.in[row * args.cols + col] * args.scale + mask;
       largest = std::max(largest, out[col]);
     }
     double sum = 0;

@@ -15,9 +15,10 @@ struct SoftmaxArgs {
   float scale = 1;
   const float* mask = nullptr;
   int64_t mask_stride = 0;
-  int64_t mask_step = 1;     // along a row: 0 or 1
-  bool nan_to_zero = false;  // for rows in which everything is masked
-  float* factors = nullptr;  // if given, each row is left to be multiplied by its entry here
+  int64_t mask_step = 1;       // along a row: 0 or 1
+  bool nan_to_zero = false;    // for rows in which everything is masked
+  float* factors = nullptr;    // if given, each row is left to be multiplied by its entry here
+  bool mask_replaces = false;  // where it is not 0, it takes the place of the scaled input
 };
 
 // out = (in - mean) / sqrt(variance + epsilon) * scale + bias, over dense rows. Unless `centred`,

@@ -101,11 +101,14 @@ NUMBERS = {
         "cubic": 0.044715,
         "root": 0.7978845608,
         "step": 0.05,
+        "far": -9,
     }.items()
 }
 SWISH = "a = Add(x, three) inner = Clip(a, zero, six) b = Mul(x, inner) y = Div(b, six)"
 GELU = """a = Pow(x, three) b = Mul(a, cubic) c = Add(x, b) d = Mul(c, root) inner = Tanh(d)
           e = Add(inner, one) f = Mul(x, half) y = Mul(f, e)"""
+MASKED = """k = Transpose(x) s = MatMul(x, k) hidden = Less(square, zero)
+            m = Where(hidden, far, s) inner = Softmax(m) y = MatMul(inner, x)"""
 ROUND_TRIP = """q = QuantizeLinear(x, step, middle) a = DequantizeLinear(q, step, middle)
                 w = DequantizeLinear(codes, step) inner = MatMul(a, w)
                 r = QuantizeLinear(inner, half, middle) y = DequantizeLinear(r, half, middle)"""
@@ -123,6 +126,7 @@ ROUND_TRIP = """q = QuantizeLinear(x, step, middle) a = DequantizeLinear(q, step
             " inner = Sqrt(e) y = Div(x, inner)",
             ("s, last", "s, first"),
         ),
+        ("attention", MASKED, ("Where(hidden, far, s", "Where(hidden, zero, s")),
         (
             "matmul + add",
             "inner = MatMul(x, square) y = Add(inner, x)",

@@ -8,7 +8,7 @@ import pytest
 
 import corten
 import models
-from support import attempt, command, floats, parse, refusal, save
+from support import ROOT, attempt, command, floats, parse, refusal, save
 
 
 def capped(seconds=10, **limits):
@@ -71,6 +71,35 @@ def test_refusals_are_quick(tmp_path, model, words):
 
 def test_deep_nesting_below_the_limit_runs(tmp_path):
     assert "-1  -2" in command("run", save(tmp_path, nested(30)), "1,2", "true", **capped())
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ('y = Resize(x, "", "")', "missing"),
+        ("y = ReduceL2(x, many)", "list of sizes"),
+    ],
+)
+def test_what_fuzzing_found_in_models(body, words):
+    model = parse(f"g (float[n] x, int64[1099511627776] many) => (float[?] y) {{ {body} }}")
+    with pytest.raises(corten.Error, match=words):
+        corten.InferenceSession(model.SerializeToString())
+
+
+def test_a_branch_that_can_never_fit_fails_only_when_taken():
+    model = parse("""g (float[2] x, float[3] z, bool c) => (float[2] y) {
+        y = If(c) <then_branch = t () => (float[2] a) { a = Neg(x) },
+                   else_branch = e () => (float[2] b) { b = Add(x, z) }>
+    }""")
+    session, feeds = corten.InferenceSession(model.SerializeToString()), {"x": [1, 2], "z": [0] * 3}
+    with pytest.raises(corten.ShapeError):
+        session.run(None, feeds | {"c": False})
+    assert session.run(None, feeds | {"c": True})[0].tolist() == [-1, -2]
+
+
+def test_a_jpeg_with_too_many_codes(tmp_path):
+    (tmp_path / "p.jpg").write_bytes(b"\xff\xd8\xff\xc4\x10\x03\x00" + b"\xff" * 4096)
+    assert "table of its codes" in refusal("run", ROOT / "demo/digits.onnx", tmp_path / "p.jpg")
 
 
 def test_the_memory_limit():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import corten
+import engines
 import models
 import quantized
 import zoo
@@ -15,10 +16,15 @@ from support import assert_close, parse, peer, steps_of
 pytestmark = pytest.mark.zoo
 
 
-def compare(path, all_feeds, tolerance=1e-4):
+def compare(path, all_feeds):
+    """Within 1e-4 or, where a model magnifies rounding, about as near as the two peers are."""
     ours, theirs = corten.InferenceSession(path), peer(path)
     for feeds in all_feeds:
-        assert_close(ours.run(None, feeds), theirs.run(None, feeds), tolerance)
+        got, expected = ours.run(None, feeds), theirs.run(None, feeds)
+        assert [(a.shape, a.dtype) for a in got] == [(a.shape, a.dtype) for a in expected]
+        if not (error := engines.relative_error(got, expected)) < 1e-4:
+            other = engines.open_openvino(path, 1)(feeds)
+            assert error < 3 * engines.relative_error(other, expected)
 
 
 @pytest.mark.parametrize("file", ["script", "dynamo", "optimized"])
@@ -98,7 +104,7 @@ def transcript(sound):
 
 
 def test_whisper_hears_what_piper_says():
-    compare(zoo.piper(), [zoo.piper_feeds(zoo.SPOKEN), zoo.piper_feeds("Hello.")], 1e-3)
+    compare(zoo.piper(), [zoo.piper_feeds(zoo.SPOKEN), zoo.piper_feeds("Hello.")])
     (voice,) = corten.InferenceSession(zoo.piper()).run(None, zoo.piper_feeds(zoo.SPOKEN, 0.3))
     heard, said = (
         re.findall("[a-z]+", text.lower())
@@ -122,7 +128,8 @@ def test_generators_choose_the_same_tokens(name):
         feeds = zoo.step_feeds(tokens, known)
         expected, *present = reference.run(["logits", *pairs.values()], feeds | past)
         (logits,) = state.run(None, feeds)
-        assert_close([logits], [expected])
+        # What is added to all of a position's scores does not count.
+        assert_close(*([y - y.mean(-1, keepdims=True)] for y in (logits, expected)))
         assert logits[0, -1].argmax() == expected[0, -1].argmax()
         past, known = dict(zip(pairs, present, strict=True)), len(tokens)
         tokens.append(int(logits[0, -1].argmax()))

@@ -97,18 +97,6 @@ class FloatEnding {
     }
   }
 
-  // Fetches the lines that end() will touch, so that the arithmetic before it hides their delay.
-  template <int kRows, class Access>
-  HWY_INLINE void fetch(Float (&sums)[kRows][kVectors], const Patch<Access>& patch) const {
-    for_each_in(out_, stride_, sums, patch, [](Float, const float* to, auto) CORTEN_INLINE_LAMBDA {
-      __builtin_prefetch(to, 1);
-    });
-    if (finish_.addend == nullptr) return;
-    for_each_in(finish_.addend, finish_.addend_stride, sums, patch,
-                [](Float, const float* from, auto)
-                    CORTEN_INLINE_LAMBDA { __builtin_prefetch(from); });
-  }
-
   template <int kRows, class Access>
   HWY_INLINE void end(Float (&sums)[kRows][kVectors], const Patch<Access>& patch) const {
     scale_and_shift(sums);

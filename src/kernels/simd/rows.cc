@@ -74,7 +74,7 @@ void softmax_short_rows(const SoftmaxArgs args) {
   }
 }
 
-template <bool kHasMaskRows>
+template <bool kHasMaskRows, bool kReplaces = false>
 void softmax_long_rows(const SoftmaxArgs args) {
   for (int64_t first = 0; first < args.rows; first += kRowsAtOnce) {
     const int64_t count = HWY_MIN(kRowsAtOnce, args.rows - first);
@@ -84,8 +84,9 @@ void softmax_long_rows(const SoftmaxArgs args) {
       const float* mask = args.mask + row * args.mask_stride;
       const float bias = args.mask != nullptr && !kHasMaskRows ? *mask : 0;
       return [=, scale = args.scale](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-        return hn::MulAdd(access.load(kTag, in + at), splat(scale),
-                          kHasMaskRows ? access.load(kTag, mask + at) : splat(bias));
+        const Float shift = kHasMaskRows ? access.load(kTag, mask + at) : splat(bias);
+        const Float score = hn::MulAdd(access.load(kTag, in + at), splat(scale), shift);
+        return kReplaces ? hn::IfThenElse(hn::Eq(shift, splat(0)), score, shift) : score;
       };
     };
     for (int64_t index = 0; index < count; ++index) {
@@ -126,7 +127,9 @@ void softmax_long_rows(const SoftmaxArgs args) {
 
 void softmax_rows(const SoftmaxArgs& args) {
   if (args.mask != nullptr && args.mask_step != 0) {
-    softmax_long_rows<true>(args);
+    args.mask_replaces ? softmax_long_rows<true, true>(args) : softmax_long_rows<true>(args);
+  } else if (args.mask_replaces) {
+    softmax_long_rows<false, true>(args);
   } else if (args.cols < 8 && args.factors == nullptr && args.mask == nullptr && args.scale == 1 &&
              !args.nan_to_zero) {
     softmax_short_rows(args);

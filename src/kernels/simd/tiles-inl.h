@@ -156,7 +156,6 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
     Sum sums[kRows][kVectors];
     ending.start(sums);
     if constexpr (std::is_same_v<Sum, Float>) {
-      if (kRows > 1 && kHasMasks) ending.fetch(sums, patch);
       if (args.resume && is_direct) {
         for_each_in(args.c, args.c_stride, sums, patch,
                     [](Float& sum, const float* from, auto access)
