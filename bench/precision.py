@@ -54,7 +54,7 @@ def main() -> None:
     print("| Model | Speed-up | Mean cosine | Lowest | Same top-1 |\n|---|--:|--:|--:|--:|")
     texts = [zoo.text_feeds("minilm", [sentence]) for sentence in zoo.sentences()]
     page = zoo.text_feeds("minilm", [" ".join(zoo.sentences())], 128)
-    report("MiniLM-L6", models.minilm(), page, [page, *texts], lambda y, _: y.mean(1), [0.06])
+    report("MiniLM-L6", models.minilm(), page, [page, *texts], lambda y, _: y.mean(1), [0.04])
     pictures = [zoo.photograph_feeds(1, 224, 224, index) for index in range(232)]
     report("ResNet-50", models.resnet(50), pictures[0], pictures, lambda y, _: y - y.mean(), [0.03])
 

@@ -114,13 +114,22 @@ def photograph_feeds(batch: int, height: int, width: int, first: int = 0) -> Fee
     return {"x": np.ascontiguousarray(x.transpose(0, 3, 1, 2), np.float32)}
 
 
+@cache
+def _phonemizer() -> Any:
+    """There is one, because starting eSpeak again frees tables that it goes on using."""
+    from piper.phonemize_espeak import EspeakPhonemizer
+
+    return EspeakPhonemizer()
+
+
 def piper_feeds(text: str, noise: float = 0) -> Feeds:
     """Return the voice's inputs. Without noise, every engine gives the same sound."""
     from piper.phoneme_ids import phonemes_to_ids
-    from piper.phonemize_espeak import EspeakPhonemizer
+    
+
 
     settings = json.loads(piper().with_suffix(".onnx.json").read_text())
-    phonemes = EspeakPhonemizer().phonemize(settings["espeak"]["voice"], text)[0]
+    phonemes = _phonemizer().phonemize(settings["espeak"]["voice"], text)[0]
     ids = phonemes_to_ids(phonemes, settings["phoneme_id_map"])
     scales = np.array([noise, 1, noise], np.float32)
     return {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": scales}
