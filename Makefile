@@ -45,6 +45,7 @@ lint: dev
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	run-clang-tidy-$(CLANG) -quiet -p $(BUILD) '^$(CURDIR)/(src|tests|bench|examples)/'
+	clang-tidy-$(CLANG) --quiet tests/fuzz/*.cc -- -std=c++20 -Iinclude -Isrc $$(printf -- '-isystem %s ' $(BUILD)/headers/*)
 
 format: $(VENV)/test.stamp
 	tools/need clang-format-$(CLANG)

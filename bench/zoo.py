@@ -125,8 +125,6 @@ def _phonemizer() -> Any:
 def piper_feeds(text: str, noise: float = 0) -> Feeds:
     """Return the voice's inputs. Without noise, every engine gives the same sound."""
     from piper.phoneme_ids import phonemes_to_ids
-    
-
 
     settings = json.loads(piper().with_suffix(".onnx.json").read_text())
     phonemes = _phonemizer().phonemize(settings["espeak"]["voice"], text)[0]

@@ -1,6 +1,7 @@
 // Reads float32 samples at 16 kHz from the standard input, and prints when speech starts and stops.
 //
-//   corten aot silero_vad.onnx --class Vad -o vad --shape input=1,576 --shape state=2,1,128 --fix sr=16000
+//   shapes="--shape input=1,576 --shape state=2,1,128 --fix sr=16000"
+//   corten aot silero_vad.onnx --class Vad -o vad $shapes
 //   g++ -std=c++20 -I. detect_voice.cpp vad.o $(corten config --aot-flags)
 #include <algorithm>
 #include <cstdio>
@@ -15,7 +16,8 @@ int main() {
   std::fill_n(samples, kContext, 0);
   std::fill_n(vad.arg1_data(), 2 * 128, 0);
   bool is_speech = false;
-  for (int chunk = 0; std::fread(samples + kContext, sizeof(float), kChunk, stdin) == kChunk; ++chunk) {
+  for (int chunk = 0; std::fread(samples + kContext, sizeof(float), kChunk, stdin) == kChunk;
+       ++chunk) {
     if (!vad.Run()) {
       std::fprintf(stderr, "%s\n", vad.error_msg());
       return 1;

@@ -109,4 +109,18 @@ std::optional<Place> Place::reshaped(const Shape& shape) const {
   return run + 1 == runs.size() ? std::optional(result) : std::nullopt;
 }
 
+Place split_axis(Place place, int axis, Dim outer, Dim inner) {
+  place.dims[axis] = inner;
+  place.dims.insert(place.dims.begin() + axis, outer);
+  place.strides.insert(place.strides.begin() + axis, place.strides[axis] * inner);
+  return place;
+}
+
+Place move_axis(const Place& place, int from, int to) {
+  Order order = logical_order(place.rank());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return place.permuted(order);
+}
+
 }  // namespace corten::compiler

@@ -48,4 +48,8 @@ struct Place {
   std::optional<Place> reshaped(const Shape& shape) const;
 };
 
+// Replaces an axis by two, the inner one of size `inner`.
+Place split_axis(Place place, int axis, Dim outer, Dim inner);
+Place move_axis(const Place& place, int from, int to);
+
 }  // namespace corten::compiler

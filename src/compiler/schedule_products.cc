@@ -1,66 +1,15 @@
-// Matrix products, convolution, pooling and attention.
+// Packing, epilogues, matrix products and attention.
 #include <cmath>
 
 #include "compiler/scheduler.h"
 #include "graph/product.h"
 #include "kernels/blocks.h"
-#include "kernels/winograd.h"
 
 namespace corten::compiler {
 namespace {
 
 using graph::product;
 using kernels::kPanelCols;
-using Window = std::vector<op::WindowAxis>;
-
-Shape joined(Shape first, const Shape& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-Shape leading(const Shape& shape, size_t dropped) {
-  return {shape.begin(), shape.end() - static_cast<int>(dropped)};
-}
-
-// Replaces an axis by two, the inner one of size `inner`.
-Place split_axis(Place place, int axis, Dim outer, Dim inner) {
-  place.dims[axis] = inner;
-  place.dims.insert(place.dims.begin() + axis, outer);
-  place.strides.insert(place.strides.begin() + axis, place.strides[axis] * inner);
-  return place;
-}
-
-Place move_axis(const Place& place, int from, int to) {
-  Order order = logical_order(place.rank());
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return place.permuted(order);
-}
-
-// The kernels see three spatial axes; the missing ones have size 1.
-Place with_three_axes(Place image) {
-  while (image.rank() < 5) image = split_axis(image, 1, 1, image.dims[1]);
-  return image;
-}
-
-std::vector<Dim> window_params(const Window& window, const Shape& output) {
-  std::vector<Dim> params;
-  for (size_t missing = window.size(); missing < 3; ++missing) {
-    params.insert(params.end(), {1, 1, 1, 1, 0, 0});
-  }
-  for (size_t index = 0; index < window.size(); ++index) {
-    const op::WindowAxis& axis = window[index];
-    params.insert(params.end(), {output[index + 2], axis.taps, axis.stride, axis.dilation,
-                                 axis.pad_before, axis.pad_after});
-  }
-  return params;
-}
-
-std::string describe(const Window& window) {
-  std::vector<int64_t> taps;
-  for (const op::WindowAxis& axis : window) taps.push_back(axis.taps);
-  return cat(join(taps, "x"), window.back().stride > 1 ? cat("/", window.back().stride) : "");
-}
 
 // The same memory as 32-bit words, of which the last axis is made.
 Place as_words(Place place) {
@@ -239,139 +188,6 @@ Place Scheduler::place(const op::MatMul& matmul) {
   Place out = new_output();
   call.operands[0] = as_matrix(out);
   run(std::move(call));
-  return out;
-}
-
-// Pads a channels-last image, and views each output column's taps along the last axis as one long
-// pixel. An image of few channels then has runs long enough for the GEMM core.
-Place Scheduler::padded_pixels(const Place& image, Window& window) {
-  static constexpr float kZero = 0;
-  Shape shape = image.dims;
-  for (size_t axis = 0; axis < window.size(); ++axis) {
-    shape[axis + 1] = window[axis].pad_before + shape[axis + 1] + window[axis].pad_after;
-  }
-  Place padded = new_temporary(image.type, shape);
-  Place inside = padded;
-  for (int axis = 0; axis < std::ssize(window); ++axis) {
-    inside =
-        inside.sliced(axis + 1, std::exchange(window[axis].pad_before, 0), image.dims[axis + 1]);
-    window[axis].pad_after = 0;
-  }
-  const Value zero{
-      .type = DType::kFloat32, .shape = {}, .data = std::as_bytes(std::span(&kZero, 1))};
-  if (shape != image.dims) copy(padded, place_of(&zero).broadcast_to(shape));
-  copy(inside, image);
-
-  padded = padded.sliced(padded.rank() - 2, 0, output_shape().back(), window.back().stride);
-  padded.dims.back() = padded.dims.back() * window.back().taps;
-  window.back() = {};
-  return padded;
-}
-
-// Chosen from the weights alone, so that fixing a shape does not change a result.
-std::optional<Place> Scheduler::winograd_weights(const op::Conv& conv, const Place& packed) {
-  const auto is_plain_3 = [](const op::WindowAxis& axis) {
-    return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  const bool is_planar =
-      conv.window.size() == 2 || (conv.window.size() == 3 && conv.window[0].is_pointwise());
-  if (!may_use_winograd_ || conv.groups != 1 || !is_planar ||
-      !std::ranges::all_of(std::span(conv.window).last(2), is_plain_3) ||
-      result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant) {
-    return std::nullopt;
-  }
-  const int64_t panels = packed.dims[1].constant();
-  const int64_t channels = packed.dims[2].constant() / 9;
-  // With few channels the transforms cost more than they save. Tiles of 4 make the weights four
-  // times as large, and layers with many channels have too few pixels to pay for reading those.
-  const int64_t pairs = channels * panels * kPanelCols;
-  if (channels < kPanelCols || pairs > 512 * 512) return std::nullopt;
-  const int64_t tile = pairs <= 256 * 256 ? 4 : 2;
-
-  const auto [found, is_new] = packed_.try_emplace({packed.buffer});
-  if (is_new) {
-    found->second = new_buffer(BufferInfo::Kind::kConstant, packed.type,
-                               {(tile + 2) * (tile + 2), panels, channels, kPanelCols});
-    ScheduledBuffer& buffer = result_.buffers[found->second.buffer];
-    buffer.argument = packed.buffer;
-    buffer.function = [=](std::byte* to, const std::byte* from) {
-      kernels::transform_weights(tile, panels, channels, reinterpret_cast<const float*>(from),
-                                 kernels::as<float>(to));
-    };
-  }
-  return found->second;
-}
-
-Place Scheduler::place(const op::Conv& conv) {
-  const Shape& shape = output_shape();
-  const int rank = static_cast<int>(shape.size());
-  const Order order = channels_last(rank);
-  Window window = conv.window;
-  Place image = input(0).permuted(order);
-  // [groups, taps, channels, outputs], each within a group
-  const Dim group_outputs = floor_div(shape[1], conv.groups);
-  const Place weights =
-      move_axis(split_axis(input(1).permuted(order), 0, conv.groups, group_outputs), 1, rank);
-  const bool has_few_channels = image.type == DType::kFloat32 &&
-                                (group_outputs == 2 || group_outputs == 4 || group_outputs == 8);
-  const bool is_depthwise = conv.groups > 1 && weights.dims[rank - 1] == group_outputs &&
-                            (group_outputs == 1 || has_few_channels) &&
-                            weights.type == DType::kFloat32;
-
-  Call call{KernelId::kConv,
-            {},
-            {},
-            cat(is_depthwise && !has_few_channels ? "depthwise_conv " : "conv ", describe(window))};
-  if (is_depthwise) {
-    call.kernel = KernelId::kDepthwise;
-    call.operands = {{}, with_three_axes(in_words(image)), dense(move_axis(weights, 0, rank - 1))};
-  } else if (conv.groups == 1 && std::ranges::all_of(window, &op::WindowAxis::is_pointwise)) {
-    call.kernel = KernelId::kMatMul;
-    for (int axis = 1; axis < rank - 1; ++axis) {
-      image = image.sliced(axis, 0, shape[axis + 1], window[axis - 1].stride);
-    }
-    call.operands = {
-        {}, in_words(image), pack_words(reshaped(weights, {weights.dims[rank - 1], shape[1]}), 1)};
-  } else {
-    const bool has_short_pixels =
-        conv.groups == 1 && window.back().dilation == 1 && window.back().taps > 1 &&
-        image.dims.back().facts().high < kPanelCols && image.type != DType::kBFloat16;
-    image = in_words(has_short_pixels ? padded_pixels(image, window) : image);
-    call.operands = {{}, with_three_axes(image), pack_words(weights, rank - 1)};
-  }
-  if (call.kernel != KernelId::kMatMul) call.params = window_params(window, shape);
-  choose_arithmetic(call, node_->inputs[0]->type);
-
-  const Dim batch = is_depthwise ? 1 : conv.groups;
-  const auto as_matrix = [&](const Place& place) {
-    const Dim count = shape[0] * product(shape, 2);
-    const Place pixels =
-        reshaped(place.permuted(order), {count, place.dims[1]}).broadcast_to({count, shape[1]});
-    return move_axis(split_axis(pixels, 1, batch, floor_div(shape[1], batch)), 1, 0);
-  };
-  add_epilogue(call, as_matrix);
-  if (const auto transformed = call.kernel == KernelId::kConv
-                                   ? winograd_weights(conv, call.operands[2])
-                                   : std::nullopt) {
-    call.kernel = KernelId::kWinograd;
-    call.label.insert(0, "winograd_");
-    call.operands.push_back(*transformed);
-  }
-  Place out = new_output(order);
-  call.operands[0] = as_matrix(out);
-  run(std::move(call));
-  return out;
-}
-
-Place Scheduler::place(const op::Pool& pool) {
-  const Shape& shape = output_shape();
-  const Order order = channels_last(static_cast<int>(shape.size()));
-  const Place image = with_three_axes(in_words(input(0).permuted(order)));
-  Place out = new_output(order);
-  run({KernelId::kPool,
-       {reshaped(out.permuted(order), {1, shape[0] * product(shape, 2), shape[1]}), image},
-       joined(window_params(pool.window, shape), {static_cast<int64_t>(pool.op)}),
-       cat(pool.op == PoolOp::kMax ? "max_pool " : "average_pool ", describe(pool.window))});
   return out;
 }
 

@@ -1,5 +1,5 @@
 // The state of make_schedule. Its work is in schedule.cc (buffers and data movement),
-// schedule_indexing.cc, schedule_products.cc and schedule_control.cc.
+// schedule_indexing.cc, schedule_products.cc, schedule_windows.cc and schedule_control.cc.
 #pragma once
 
 #include <bit>
@@ -17,6 +17,15 @@ inline Dim flag_param(bool value) { return value ? 1 : 0; }
 // As [all axes but the last, the last].
 inline Shape as_rows(const Shape& shape) {
   return {graph::product(shape, 0, shape.size() - 1), shape.back()};
+}
+
+inline Shape joined(Shape first, const Shape& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+inline Shape leading(const Shape& shape, size_t dropped) {
+  return {shape.begin(), shape.end() - static_cast<int>(dropped)};
 }
 
 class Scheduler {

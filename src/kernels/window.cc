@@ -44,6 +44,15 @@ Window Window::in_groups(int64_t size) const {
   return groups;
 }
 
+inline Window::Stretch Window::stretch_at(const float* input, int64_t pixel, int64_t most) const {
+  const auto& [deep, tall, wide] = axes_;
+  const int64_t line = pixel / wide.outputs;
+  const int64_t plane = line / tall.outputs;
+  const int64_t x = pixel % wide.outputs;
+  return {input + plane / deep.outputs * input_.strides[0], plane % deep.outputs,
+          line % tall.outputs, x, std::min(most, wide.outputs - x)};
+}
+
 void Window::point(const float* input, int64_t first, int64_t count, const float* padding,
                    const float** table) const {
   const auto& [deep, tall, wide] = axes_;
@@ -51,12 +60,7 @@ void Window::point(const float* input, int64_t first, int64_t count, const float
   const int64_t step = wide.stride * input_.strides[3];
   // One stretch of an output row at a time: each tap is then an even run of pointers.
   for (int64_t done = 0; done < count;) {
-    const int64_t x = (first + done) % wide.outputs;
-    const int64_t line = (first + done) / wide.outputs;
-    const int64_t y = line % tall.outputs;
-    const int64_t z = line / tall.outputs % deep.outputs;
-    const float* image = input + line / tall.outputs / deep.outputs * input_.strides[0];
-    const int64_t length = std::min(count - done, wide.outputs - x);
+    const auto [image, z, y, x, length] = stretch_at(input, first + done, count - done);
     const float** entries = table + done;
     for (int64_t tap_z = 0; tap_z < deep.taps; ++tap_z) {
       const int64_t in_z = z * deep.stride + tap_z * deep.dilation - deep.pad_before;
@@ -91,12 +95,7 @@ void Window::point_by_pixel(const float* input, int64_t first, int64_t count, co
   const int64_t width = input_.dims[3];
   const int64_t taps_each = taps();
   for (int64_t done = 0; done < count;) {
-    const int64_t x = (first + done) % wide.outputs;
-    const int64_t line = (first + done) / wide.outputs;
-    const int64_t y = line % tall.outputs;
-    const int64_t z = line / tall.outputs % deep.outputs;
-    const float* image = input + line / tall.outputs / deep.outputs * input_.strides[0];
-    const int64_t length = std::min(count - done, wide.outputs - x);
+    const auto [image, z, y, x, length] = stretch_at(input, first + done, count - done);
     for (int64_t row = 0, tap_z = 0; tap_z < deep.taps; ++tap_z) {
       const int64_t in_z = z * deep.stride + tap_z * deep.dilation - deep.pad_before;
       for (int64_t tap_y = 0; tap_y < tall.taps; ++tap_y, ++row) {

@@ -48,6 +48,16 @@ class Window {
   int64_t taps_within(int64_t pixel, bool with_padding) const;
 
  private:
+  // Output pixels that follow each other along a row.
+  struct Stretch {
+    const float* image;
+    int64_t z;
+    int64_t y;
+    int64_t x;
+    int64_t length;
+  };
+  Stretch stretch_at(const float* input, int64_t pixel, int64_t most) const;
+
   View input_;
   std::array<Axis, 3> axes_;
 };
