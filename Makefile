@@ -6,6 +6,8 @@ PYTHON := $(VENV)/bin/python
 WITH_CORTEN := PYTHONPATH=$(CURDIR)/$(BUILD)/python PATH="$(CURDIR)/$(BUILD)/bin:$$PATH"
 CONFIGURE := cmake $(if $(CI),-DCMAKE_COMPILE_WARNING_AS_ERROR=ON) --preset
 CLANG := 19
+# From this release on it skips system headers, which makes it five times as fast.
+TIDY := clang-tidy-22
 CPP_FILES = $(shell git ls-files '*.cc' '*.cpp' '*.h' '*.c')
 
 .PHONY: build demo test bench lint format operator-list thread-test address-test cross export-test zoo zoo-models package-test ray-test soak fuzz fuzzers clang survey bench-libraries clean tools dev
@@ -39,13 +41,13 @@ bench-libraries: dev $(VENV)/torch.stamp
 	$(WITH_CORTEN) build/libraries/bin/python bench/libraries.py
 
 lint: dev
-	tools/need clang-format-$(CLANG) clang-tidy-$(CLANG)
+	tools/need clang-format-$(CLANG) $(TIDY)
 	clang-format-$(CLANG) --dry-run --Werror $(CPP_FILES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
-	run-clang-tidy-$(CLANG) -quiet -p $(BUILD) '^$(CURDIR)/(src|tests|bench|examples)/'
-	clang-tidy-$(CLANG) --quiet tests/fuzz/*.cc -- -std=c++20 -Iinclude -Isrc $$(printf -- '-isystem %s ' $(BUILD)/headers/*)
+	run-$(TIDY) -quiet -p $(BUILD) '^$(CURDIR)/(src|tests|bench|examples)/'
+	$(TIDY) --quiet tests/fuzz/*.cc -- -std=c++20 -Iinclude -Isrc $$(printf -- '-isystem %s ' $(BUILD)/headers/*)
 
 format: $(VENV)/test.stamp
 	tools/need clang-format-$(CLANG)
@@ -75,8 +77,8 @@ fuzz-%: fuzzers
 	build/fuzz/bin/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -timeout=60 -artifact_prefix=build/fuzz/$*- build/fuzz/corpus/$*
 
 # The C++ tests, built by Clang under a sanitizer.
-thread-test address-test: %-test: clang
-	$(CONFIGURE_FOR_CLANG) $*
+thread-test address-test: %-test: clang build
+	$(CONFIGURE_FOR_CLANG) $* -DCORTEN_HOST_COMMAND=$(CURDIR)/$(BUILD)/bin/corten
 	cmake --build build/$*
 	ctest --preset $*
 

@@ -3,9 +3,9 @@
 # Compiles a model at build time and links it into <target>, which can then include "<stem>.h". The
 # stem is the model's file name by default.
 #
-# A cross build runs its own `corten` under CMAKE_CROSSCOMPILING_EMULATOR. Without an emulator, it
-# runs CORTEN_HOST_COMMAND: a `corten` of the same release for the build machine, by default from
-# PATH.
+# A cross build runs its own `corten` under CMAKE_CROSSCOMPILING_EMULATOR. Without an emulator, or
+# if CORTEN_HOST_COMMAND is set, it runs that: a `corten` of the same release for the build machine,
+# by default from PATH.
 function(corten_add_aot target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODEL;CLASS;NAME" "OPTIONS")
   get_filename_component(model "${arg_MODEL}" ABSOLUTE)
@@ -13,7 +13,7 @@ function(corten_add_aot target)
     get_filename_component(arg_NAME "${model}" NAME_WLE)
   endif()
 
-  if(CMAKE_CROSSCOMPILING AND (CORTEN_HOST_COMMAND OR NOT CMAKE_CROSSCOMPILING_EMULATOR))
+  if(CORTEN_HOST_COMMAND OR (CMAKE_CROSSCOMPILING AND NOT CMAKE_CROSSCOMPILING_EMULATOR))
     find_program(CORTEN_HOST_COMMAND corten REQUIRED NO_CMAKE_FIND_ROOT_PATH NO_CMAKE_PATH)
     set(tool "${CORTEN_HOST_COMMAND}")
     set(command "${tool}")

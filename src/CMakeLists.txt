@@ -48,6 +48,12 @@ if(CMAKE_BUILD_TYPE STREQUAL "Sanitized")
   set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined,fuzzer-no-link
                -fno-sanitize-address-use-after-scope  -fsanitize-address-outline-instrumentation -Qunused-arguments)
 endif()
+# The compiler is a small part of the tests' time and most of the build's. Fuzzers need its speed.
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitized" AND NOT CORTEN_BUILD_FUZZERS)
+  foreach(layer graph onnx compiler api tools c)
+    target_compile_options(corten_layer_${layer} PRIVATE -O0)
+  endforeach()
+endif()
 # s390x has vectors only from z13 on, and float32 ones from z14. These files run only on such a CPU.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "s390x")
   set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -march=z14 -mzvector)

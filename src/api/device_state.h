@@ -36,6 +36,11 @@ inline MemorySource memory_of(const DeviceOptions& device) {
   return {device.allocator, device.memory_policy.get()};
 }
 
+// Of a contiguous tensor.
+inline std::span<std::byte> bytes_of(const Tensor& tensor) {
+  return {static_cast<std::byte*>(tensor.raw_data()), static_cast<size_t>(tensor.bytes())};
+}
+
 // Whether the address ranges that two tensors span meet.
 bool may_overlap(const Tensor& a, const Tensor& b);
 

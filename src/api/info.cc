@@ -18,6 +18,7 @@ struct Branch {
   CpuList cpus;
   std::vector<Branch> children{};
   int count = 1;
+  std::map<int, size_t> holders{};  // by CPU, the first child that has it
 
   bool is_like(const Branch& other) const {
     return text == other.text &&
@@ -29,7 +30,6 @@ struct Branch {
   void absorb(const Branch& other) {
     count += other.count;
     cpus.insert(cpus.end(), other.cpus.begin(), other.cpus.end());
-    std::ranges::sort(cpus);
     for (size_t index = 0; index < children.size(); ++index) {
       children[index].absorb(other.children[index]);
     }
@@ -52,14 +52,15 @@ struct Branch {
 
   // Under the smallest branch that holds all its CPUs.
   void insert(Branch branch) {
-    const auto holder = std::ranges::find_if(children, [&](const Branch& child) {
-      return std::ranges::includes(child.cpus, branch.cpus);
-    });
-    if (holder != children.end()) {
+    const auto found = branch.cpus.empty() ? holders.end() : holders.find(branch.cpus[0]);
+    Branch* const holder = found != holders.end() ? &children[found->second] : nullptr;
+    const auto is_held = [&](int cpu) { return std::ranges::binary_search(holder->cpus, cpu); };
+    if (holder != nullptr && std::ranges::all_of(branch.cpus, is_held)) {
       holder->insert(std::move(branch));
-    } else {
-      children.push_back(std::move(branch));
+      return;
     }
+    for (const int cpu : branch.cpus) holders.emplace(cpu, children.size());
+    children.push_back(std::move(branch));
   }
 
   std::string draw(const std::string& indent) const {
@@ -67,8 +68,10 @@ struct Branch {
     for (const Branch& child : children) {
       const bool last = &child == &children.back();
       const int each = child.count / count;
+      CpuList in_order = child.cpus;
+      std::ranges::sort(in_order);
       lines += cat(indent, last ? "└─ " : "├─ ", each > 1 ? cat(each, " x ") : "", child.text,
-                   "  (CPUs ", format_cpu_list(child.cpus), ")\n",
+                   "  (CPUs ", format_cpu_list(in_order), ")\n",
                    child.draw(indent + (last ? "   " : "│  ")));
     }
     return lines;

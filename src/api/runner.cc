@@ -97,7 +97,7 @@ void Runner::run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
     };
     port.is_staged = !port.is_new && (!is_dense(output) || std::ranges::any_of(inputs, clashes) ||
                                       std::ranges::any_of(outputs, clashes));
-    executor_.set_output(port.index, (port.is_staged ? stage(port, output) : output).raw_data());
+    executor_.set_output(port.index, bytes_of(port.is_staged ? stage(port, output) : output));
   }
   if (!states_.empty()) states_.set_outputs();
 

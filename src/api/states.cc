@@ -67,6 +67,7 @@ void States::store(State& state, const Tensor& value, int64_t size) {
   Tensor stored(value.dtype(), room.raw_data(), value.shape(), room.strides(), room.owner());
   copy_now(value, stored, device_);
   state.value = std::move(stored);
+  state.room = bytes_of(room);
   state.capacity = state.axis >= 0 ? roomy[state.axis] : 0;
   executor_.set_capacity(state.input, state.capacity);
   executor_.set_input(state.input, state.value.shape(), state.value.raw_data());
@@ -76,6 +77,11 @@ void States::make_next(State& state) const {
   const Extents shape = executor_.output_shape(state.output);
   const Tensor& value = state.value;
   if (state.axis >= 0) {
+    Extents grown = value.shape();
+    grown[state.axis] = std::min(shape[state.axis], state.capacity);
+    if (shape != grown) {
+      fail(ErrorKind::kShape, "the state of shape ", value.shape(), " cannot grow to ", shape);
+    }
     state.next = Tensor(value.dtype(), value.raw_data(), shape, value.strides(), value.owner());
   } else if (!state.next.defined() || state.next.shape() != shape) {
     state.next = new_tensor(value.dtype(), shape);
@@ -88,7 +94,7 @@ void States::set_outputs() {
     const int64_t size = state.axis >= 0 ? executor_.output_shape(state.output)[state.axis] : 0;
     if (size > state.capacity) store(state, state.value, size);
     make_next(state);
-    executor_.set_output(state.output, state.next.raw_data());
+    executor_.set_output(state.output, state.axis >= 0 ? state.room : bytes_of(state.next));
   }
   executor_.bind();  // for the new capacities, if any
 }

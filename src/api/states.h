@@ -32,6 +32,7 @@ class States {
     Tensor value{};
     Tensor next{};
     int64_t capacity = 0;
+    std::span<std::byte> room{};  // of one that grows
   };
 
   Tensor default_value(const State& state) const;

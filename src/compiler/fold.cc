@@ -71,7 +71,7 @@ class Folder {
     std::unordered_map<const Value*, Bytes> results;
     for (size_t index = 0; index < plan_.results.size(); ++index) {
       const std::span<std::byte> bytes = graph_.new_bytes(bytes_of(plan_.results[index]));
-      executor.set_output(index, bytes.data());
+      executor.set_output(index, bytes);
       results[plan_.results[index]] = bytes;
     }
     executor.run();

@@ -19,14 +19,14 @@ void copy_elements(CopyArgs args) {
     std::byte* to = args.to + row * args.to_row * kSize;
     const std::byte* from = args.from + row * args.from_row * kSize;
     if (args.to_col == 1 && args.from_col == 1) {
-      std::memcpy(to, from, args.cols * kSize);
+      std::memmove(to, from, args.cols * kSize);
     } else if (args.to_col == 1 && args.from_col == 0) {
       std::array<std::byte, kSize> value;
       std::memcpy(value.data(), from, kSize);
       for (int64_t col = 0; col < args.cols; ++col) std::memcpy(to + col * kSize, &value, kSize);
     } else {
       for (int64_t col = 0; col < args.cols; ++col) {
-        std::memcpy(to + col * args.to_col * kSize, from + col * args.from_col * kSize, kSize);
+        std::memmove(to + col * args.to_col * kSize, from + col * args.from_col * kSize, kSize);
       }
     }
   }

@@ -92,14 +92,14 @@ class Gather {
           if (static_cast<uint64_t>(place) >= static_cast<uint64_t>(size)) {
             refuse_index(index, size);
           }
-          std::memcpy(std::exchange(to, to + bytes), from + place * step, bytes);
+          std::memmove(std::exchange(to, to + bytes), from + place * step, bytes);
         }
         slice += count;
         continue;
       }
       for (; pick < picks_ && slice < end; ++pick, ++slice) {
         const int64_t at = locate_slice(source_, outer, as<int64_t>(data[2]) + pick * axes);
-        std::memcpy(data[0] + slice * bytes, data[1] + at * element_bytes, bytes);
+        std::memmove(data[0] + slice * bytes, data[1] + at * element_bytes, bytes);
       }
     }
   }

@@ -127,7 +127,8 @@ struct CompiledFunction::State {
         fail(ErrorKind::kShape, "result ", index, " has shape ", result.shape,
              ", which is larger than at the maximum shapes");
       }
-      executor->set_output(index, result.data);
+      executor->set_output(
+          index, {static_cast<std::byte*>(result.data), table[args.size() + index].size()});
     }
     changed = false;
   }

@@ -19,6 +19,7 @@ Executor::Executor(const Program& program, Setting setting)
       threads_(setting_.dispatcher != nullptr ? setting_.dispatcher->threads() : 1),
       step_count_(std::ssize(program.steps)),
       input_shapes_(program.inputs.size()),
+      capacities_(program.inputs.size()),
       slots_(program.header.slots + 1) {
   if (threads_ < 1 || threads_ > kMaxThreads) {
     fail(ErrorKind::kInvalidArgument, "the dispatcher reports ", threads_, " threads");
@@ -88,8 +89,10 @@ void Executor::set_input(size_t input, const Extents& shape, const void* data) {
   }
 }
 
-void Executor::set_output(size_t output, void* data) {
-  move_buffer(program_.outputs[output].buffer, data);
+void Executor::set_output(size_t output, std::span<std::byte> room) {
+  const int64_t buffer = program_.outputs[output].buffer;
+  move_buffer(buffer, room.data());
+  has_moved_ |= std::exchange(buffers_[buffer].bytes, std::ssize(room)) != std::ssize(room);
 }
 
 void Executor::move_buffer(int64_t buffer, const void* base) {
@@ -99,7 +102,7 @@ void Executor::move_buffer(int64_t buffer, const void* base) {
 
 void Executor::set_capacity(size_t input, int64_t capacity) {
   if (capacity == 0) return;
-  registers_[program_.inputs[input].capacity] = capacity;
+  registers_[program_.inputs[input].capacity] = capacities_[input] = capacity;
   bound_ = false;
 }
 
@@ -129,7 +132,7 @@ void Executor::bind() {
   for (size_t output = 0; output < program_.outputs.size(); ++output) {
     const Port& port = program_.outputs[output];
     if (!is_late(output)) {
-      output_bytes_ = checked_add(output_bytes_, buffers_[port.buffer].bytes = dense_bytes(port));
+      output_bytes_ = checked_add(output_bytes_, dense_bytes(port));
     }
   }
   place_arena();
@@ -180,17 +183,17 @@ void Executor::bind_input_shapes() {
       }
       ++size;
     }
-    buffers_[port.buffer].bytes = dense_bytes(port);
+    int64_t& bytes = buffers_[port.buffer].bytes = size_of(static_cast<DType>(port.type));
+    for (int64_t axis = 0; axis < port.axes.count; ++axis) {
+      bytes = checked_mul(
+          bytes, std::max(shape[axis], axis == port.growing_axis ? capacities_[input] : 0));
+    }
   }
 }
 
 int64_t Executor::dense_bytes(const Port& port) const {
   int64_t bytes = size_of(static_cast<DType>(port.type));
-  for (int64_t axis = 0; axis < port.axes.count; ++axis) {
-    const int64_t size = registers_[program_.axes_of(port)[axis].size];
-    bytes = checked_mul(
-        bytes, axis == port.growing_axis ? std::max(size, registers_[port.capacity]) : size);
-  }
+  for (const Axis& axis : program_.axes_of(port)) bytes = checked_mul(bytes, registers_[axis.size]);
   return bytes;
 }
 
@@ -271,11 +274,16 @@ kernels::View Executor::view_of(int64_t index) {
     view.dims[axis] = registers_[program_.lists[operand.dims.begin + axis]];
     view.strides[axis] = registers_[program_.lists[operand.strides.begin + axis]];
     kernels::expect(view.dims[axis] >= 0);
+    // Kernels may then multiply a stride by a size, or by a small number.
+    constexpr int64_t kFar = int64_t{1} << 54;
+    const auto is_near = [](int64_t distance) { return distance < kFar && distance > -kFar; };
+    if (view.dims[axis] <= 1 && !is_near(view.strides[axis])) view.strides[axis] = 0;
     const int64_t reach = checked_mul(view.dims[axis] - 1, view.strides[axis]);
+    kernels::expect(is_near(reach));
     int64_t& end = reach < 0 ? lowest : past;
     end = checked_add(end, reach);
   }
-  kernels::expect(lowest != INT64_MIN);
+
   operands_[index] = view.count() == 0 ? OperandState{0, 0} : OperandState{lowest, past};
   return view;
 }

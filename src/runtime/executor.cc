@@ -81,11 +81,22 @@ void Executor::fail_check(const Instruction& check) const {
   fail(ErrorKind::kShape, message);
 }
 
+// Its memory is about to move, and a damaged program could still name the buffers that were there.
+void Executor::forget_slot(int64_t slot) {
+  for (size_t index = 0; index < program_.buffers.size(); ++index) {
+    if (program_.buffers[index].in_slot() && program_.buffers[index].place == slot) {
+      buffers_[index] = {};
+    }
+  }
+}
+
 void Executor::reserve_slot(const Instruction& instruction) {
   BufferState& buffer = buffers_[instruction.a];
   Block& slot = slots_[program_.buffers[instruction.a].place];
   const int64_t bytes = std::max<int64_t>(registers_[instruction.b], 0);
-  grow(slot, bytes, instruction.c != 0 ? buffer.bytes : 0);
+  const int64_t kept_bytes = instruction.c != 0 ? buffer.bytes : 0;
+  if (bytes > slot.bytes) forget_slot(program_.buffers[instruction.a].place);
+  grow(slot, bytes, kept_bytes);
   buffer = {slot.memory.get(), bytes, 0};
 }
 

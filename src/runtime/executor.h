@@ -35,10 +35,12 @@ class Executor {
   Executor(const Program& program, Setting setting);
 
   // A call: set_input for every input, bind, set_output for every output that is not late, run.
-  // Inputs and outputs are dense, and no output overlaps another or an input.
+  // Inputs and outputs are dense, and no output overlaps another or an input. Their extents come
+  // from
+  // the caller alone, so no program reaches past them.
   void set_input(size_t input, const Extents& shape, const void* data);
   void bind();
-  void set_output(size_t output, void* data);
+  void set_output(size_t output, std::span<std::byte> room);
   void run();
 
   // Null ends the watching.
@@ -124,6 +126,7 @@ class Executor {
 
   void execute(std::span<const Instruction> code, host::FloatMode& mode);
   [[noreturn]] void fail_check(const Instruction& check) const;
+  void forget_slot(int64_t slot);
   void reserve_slot(const Instruction& instruction);
   void plan(int64_t step);
   void move_buffer(int64_t buffer, const void* base);
@@ -138,7 +141,8 @@ class Executor {
   [[gnu::always_inline]] inline void run_step(int64_t step, host::FloatMode& mode);
   // Counts work, and asks `should_stop_` whenever enough has been done.
   void spend(int64_t effort) {
-    if ((patience_ -= effort) < 0) poll();
+    patience_ -= effort;
+    if (patience_ < 0) poll();
   }
   void poll();
   [[noreturn]] void fail_step(int64_t step, const kernels::Failure& failure) const;
@@ -156,6 +160,7 @@ class Executor {
   std::byte** addresses_;  // of the operands
 
   std::vector<Extents> input_shapes_;
+  std::vector<int64_t> capacities_;  // by input
   Watcher* watcher_ = nullptr;
   std::function<bool()> should_stop_;
   int64_t patience_ = 0;

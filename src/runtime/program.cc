@@ -47,7 +47,9 @@ class Verifier {
            "header");
     for (const Buffer& buffer : p.buffers) verify(is_sound(buffer), "buffer");
     for (const int64_t buffer : p.arena_order) {
-      verify(indexes(buffer, p.buffers) && p.buffers[buffer].kind() == Kind::kTemporary, "arena");
+      verify(indexes(buffer, p.buffers) && p.buffers[buffer].kind() == Kind::kTemporary &&
+                 !p.buffers[buffer].in_slot(),
+             "arena");
     }
     for (const Operand& operand : p.operands) verify(is_sound(operand), "operand");
     for (const Step& step : p.steps) verify(is_sound(step), "step");
@@ -60,6 +62,13 @@ class Verifier {
     for (const Port& port : p.inputs) verify(is_sound(port) && is_parameter(port), "input");
     for (const Port& port : p.outputs) {
       verify(is_sound(port) && (is_parameter(port) || p.buffers[port.buffer].in_slot()), "output");
+    }
+    std::vector<bool> is_taken(p.buffers.size());
+    for (const auto ports : {p.inputs, p.outputs}) {
+      for (const Port& port : ports) {
+        verify(!is_parameter(port) || !is_taken[port.buffer], "port");
+        is_taken[port.buffer] = true;
+      }
     }
     for (const Port& port : p.overridable) verify(is_sound(port), "initializer");
     for (const Note& note : p.notes) {
@@ -112,6 +121,15 @@ class Verifier {
     if (!indexes(static_cast<int64_t>(step.kernel), kernels::kKernelNames) ||
         !within(step.operands, program_.operands) || step.operands.count == 0 ||
         step.operands.count > kernels::kMaxOperands) {
+      return false;
+    }
+    // The addresses of a step that is planned at binding are found once, but a slot may move.
+    const auto may_move = [&](const Operand& operand) {
+      return program_.buffers[operand.buffer].in_slot();
+    };
+    if (step.planning == Planning::kAtBind &&
+        std::ranges::any_of(program_.operands.subspan(step.operands.begin, step.operands.count),
+                            may_move)) {
       return false;
     }
     return program_.buffers[program_.operands[step.operands.begin].buffer].kind() !=

@@ -1,3 +1,4 @@
+#include "api/runner.h"
 #include "runtime/program.h"
 #include "support.h"
 
@@ -94,6 +95,37 @@ TEST_F(CompiledFiles, TheVerifierRefusesTablesThatPointOutside) {
                       [&] { const runtime::Program program(bytes); }));
     *const_cast<int64_t*>(field) = before;
   }
+}
+
+// Each word of the tables in turn is made wrong. The guarded inputs, and the sanitizers, see any
+// access out of bounds.
+TEST_F(CompiledFiles, NoProgramReachesOutsideItsBuffers) {
+  const std::vector inputs = {at_page_end(random_floats({3, 40}, 1))};
+  const std::string whole = compiled(nonzero());
+  const Memory image = allocate(default_allocator(), whole.size());
+  const Bytes bytes(image.get(), whole.size() - 64);
+  std::ranges::copy(as_bytes(whole).subspan(64), image.get());
+  const Device device({.threads = 1});
+  int refusals = 0;
+  for (int64_t& word : std::span(reinterpret_cast<int64_t*>(image.get()),
+                                 runtime::Program(bytes).tables().size() / 8)) {
+    const auto sound = static_cast<uint64_t>(word);
+    for (const uint64_t wrong : {sound + 1, sound - 1, sound + (uint64_t{1} << 62), sound}) {
+      word = static_cast<int64_t>(wrong);
+      try {
+        Runner runner(
+            std::make_shared<Model::Loaded>(image, bytes, ModelOptions{.memory_limit = 1 << 20}),
+            device.options());
+        runner.executor().set_interrupt([polls = 0]() mutable { return ++polls > 2; });
+        std::vector<Tensor> outputs(2);
+        runner.run(inputs, outputs);
+      } catch (const Error&) {
+        EXPECT_NE(wrong, sound);
+        ++refusals;
+      }
+    }
+  }
+  EXPECT_GT(refusals, 100);
 }
 
 TEST_F(CompiledFiles, ALoadedFileMayBeReplacedOrTouchedButNotRewritten) {

@@ -76,7 +76,7 @@ TEST(Dims, RandomExpressionsKeepTheirValues) {
     Ints got(30);
     executor.set_input(0, sizes, nullptr);
     executor.bind();
-    executor.set_output(0, got.data());
+    executor.set_output(0, std::as_writable_bytes(std::span(got)));
     executor.run();
     EXPECT_EQ(got, expected) << "seed " << seed;
   }

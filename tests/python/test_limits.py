@@ -97,6 +97,13 @@ def test_a_branch_that_can_never_fit_fails_only_when_taken():
     assert session.run(None, feeds | {"c": True})[0].tolist() == [-1, -2]
 
 
+def test_a_machine_of_sixty_thousand_cpus(tmp_path):
+    (topology := tmp_path / "sys/devices/system/cpu/cpu0/topology").mkdir(parents=True)
+    (topology / "thread_siblings_list").write_text("0")
+    (topology.parents[1] / "online").write_text("0-59999")
+    assert "60000 CPUs" in command("info", "--sysroot", tmp_path, **capped())
+
+
 def test_a_jpeg_with_too_many_codes(tmp_path):
     (tmp_path / "p.jpg").write_bytes(b"\xff\xd8\xff\xc4\x10\x03\x00" + b"\xff" * 4096)
     assert "table of its codes" in refusal("run", ROOT / "demo/digits.onnx", tmp_path / "p.jpg")
