@@ -140,7 +140,10 @@ std::string format_bytes(int64_t bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto amount = static_cast<double>(bytes);
   size_t unit = 0;
-  for (; amount >= 1024; amount /= 1024) ++unit;
+  while (amount >= 1024) {
+    amount /= 1024;
+    ++unit;
+  }
   std::ostringstream text;
   text.precision(amount < 1000 ? 3 : 4);
   text << amount << ' ' << kUnits[unit];

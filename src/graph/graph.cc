@@ -8,6 +8,13 @@
 
 namespace corten::graph {
 
+Dim Value::dim(int axis) const {
+  if (axis < -rank() || axis >= rank()) {
+    fail(ErrorKind::kInvalidModel, "a tensor of rank ", rank(), " has no axis ", axis);
+  }
+  return shape[axis < 0 ? axis + rank() : axis];
+}
+
 std::vector<Region*> Node::regions() {
   if (auto* branches = std::get_if<op::If>(&op)) {
     return {&branches->then_branch, &branches->else_branch};

@@ -36,8 +36,8 @@ struct Value {
   Value* replacement = nullptr;
 
   int rank() const { return static_cast<int>(shape.size()); }
-  // Negative axes count from the end.
-  Dim dim(int axis) const { return shape[axis < 0 ? axis + rank() : axis]; }
+  // Negative axes count from the end. Fails for an axis that it lacks.
+  Dim dim(int axis) const;
   Dim count() const { return product(shape); }
 };
 

@@ -131,7 +131,7 @@ void for_elements(const MapArgs args, const Compute& compute) {
 
 template <MapOp kOp, class T>
 void map_plain(const MapArgs& args) {
-  for_elements(args, [](auto* a, auto* b, [[maybe_unused]] auto* c, int64_t col) {
+  for_elements(args, [](auto* a, [[maybe_unused]] auto* b, [[maybe_unused]] auto* c, int64_t col) {
     if constexpr (kOp == kSelect) {
       const T if_true = element<T>(b, col);
       const T if_false = element<T>(c, col);

@@ -268,6 +268,7 @@ TEST(RealMachines, GiveTheirKnownValues) {
     const TemporaryFolder unpacked;
     const Setting archive("ARCHIVE", (folder + entry["archive"].get<std::string>()).c_str());
     const Setting target("TARGET", unpacked.path.c_str());
+    // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed
     ASSERT_EQ(std::system(R"(tar -xf "$ARCHIVE" -C "$TARGET")"), 0);
     const Topology machine = Topology::scan(unpacked.path / entry["root_dir"].get<std::string>());
 

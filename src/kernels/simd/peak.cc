@@ -41,6 +41,7 @@ HWY_INLINE double repeat_bytes() {
 
 double spin(Precision precision, host::DotProducts dots) {
   if (precision == Precision::kInt8) {
+    // NOLINTNEXTLINE(misc-redundant-expression): the two differ only where there is a dot product
     return dots.int8 ? repeat_bytes<DottedBytes>() : repeat_bytes<WidenedBytes>();
   }
   if (precision == Precision::kBFloat16 && dots.bfloat16) {
