@@ -1,4 +1,7 @@
-"""Prints the sentence that is nearest to a query: sentence_search.py QUERY SENTENCE..."""
+"""Prints the sentence that is nearest to a query: sentence_search.py QUERY SENTENCE...
+
+It needs the packages `huggingface_hub` and `tokenizers<1`.
+"""
 
 import sys
 
