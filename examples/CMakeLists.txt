@@ -10,6 +10,9 @@ target_link_libraries(example_classify PRIVATE corten::corten)
 
 corten_example(classify_in_c "digit 1" classify.c)
 target_link_libraries(example_classify_in_c PRIVATE corten::shared)
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitized") # only this driver links the sanitizers' C++ runtime
+  set_target_properties(example_classify_in_c PROPERTIES LINKER_LANGUAGE CXX)
+endif()
 
 corten_example(ahead_of_time "digit 1" ahead_of_time.cc)
 corten_add_aot(example_ahead_of_time MODEL ../demo/digits.onnx CLASS demo::Digits OPTIONS --shape batch=1)
