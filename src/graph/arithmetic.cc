@@ -31,6 +31,7 @@ Val reduce(ReduceOp op, Val x, const std::vector<int64_t>& axes) {
     shape[axis] = 1;
   }
   if (const Val known = reduce_contents(op, x, shape)) return known;
+  if (!gives_index && shape == x->shape) return x;
   const DType computed = x->type == DType::kBool ? DType::kInt32 : computed_type(x->type);
   Val result = emit(x.graph(), op::Reduce{op, std::move(marked)}, {cast(x, computed)},
                     gives_index ? DType::kInt64 : computed, std::move(shape));

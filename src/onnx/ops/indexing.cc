@@ -122,7 +122,12 @@ Vals pad_op(Call& call) {
     before[axis] = max(start, 0);
     after[axis] = max(end, 0);
     if (mode != "constant" && before[axis] + after[axis] != 0) {
-      x = gather(x, source_positions(mode, call.graph(), kept, before[axis], after[axis]), axis);
+      const Val positions = source_positions(mode, call.graph(), kept, before[axis], after[axis]);
+      const auto border = [&](Dim first, Dim count) {
+        return gather(x, slice(positions, 0, first, count), axis);
+      };
+      x = graph::concat({border(0, before[axis]), x, border(before[axis] + kept, after[axis])},
+                        axis);
     }
   }
   return {mode == "constant" ? pad(x, before, after, fill) : x};
