@@ -84,7 +84,9 @@ void ConstantLayout::make(int index, std::byte* to) const {
   for (const auto& [target, source] : buffer.copies) {
     copy_now(target, to, source, contents_of(source.buffer));
   }
-  if (buffer.function) buffer.function(to, contents_of(buffer.argument));
+  if (buffer.function) {
+    buffer.function(to, buffer.argument ? contents_of(*buffer.argument) : nullptr);
+  }
 }
 
 }  // namespace corten::compiler

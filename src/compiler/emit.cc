@@ -154,9 +154,15 @@ class Emitter {
                               : may_move || is_conditional        ? Planning::kAtFirstRun
                                                                   : Planning::kAtBind;
     const bool has_node = run.node != nullptr;
+    std::vector<std::string_view> absorbed;
+    for (const Node* node : {run.earlier, run.node}) {
+      if (node == nullptr) continue;
+      if (node == run.earlier) absorbed.push_back(node->origin);
+      absorbed.insert(absorbed.end(), node->absorbed.begin(), node->absorbed.end());
+    }
     steps_.push_back({run.kernel, operands, register_list(run.params), planning, text(run.label),
                       text(has_node ? run.node->origin : ""),
-                      text(has_node ? join(run.node->absorbed, std::string_view("\0", 1)) : "")});
+                      text(join(absorbed, std::string_view("\0", 1)))});
     registers_.run_code.push_back({Opcode::kRun, std::ssize(steps_) - 1});
   }
 

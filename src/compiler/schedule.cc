@@ -7,8 +7,8 @@ namespace corten::compiler {
 using graph::product;
 using Kind = BufferInfo::Kind;
 
-Schedule make_schedule(const Region& main, bool may_use_winograd) {
-  return Scheduler(may_use_winograd).schedule(main);
+Schedule make_schedule(const Region& main, bool optimizes) {
+  return Scheduler(optimizes).schedule(main);
 }
 
 Schedule Scheduler::schedule(const Region& main) {
@@ -30,8 +30,14 @@ Schedule Scheduler::schedule(const Region& main) {
 
 void Scheduler::schedule_nodes(const Region& region) {
   const Node* outer = node_;
-  for (const Node* node : region.nodes) {
-    node_ = node;
+  for (size_t index = 0; index < region.nodes.size(); ++index) {
+    const Node* node = node_ = region.nodes[index];
+    if (node->as<op::Conv>() != nullptr) {
+      const auto next =
+          std::find_if(region.nodes.begin() + index + 1, region.nodes.end(),
+                       [](const Node* later) { return later->as<op::Require>() == nullptr; });
+      next_node_ = next != region.nodes.end() ? *next : nullptr;
+    }
     std::visit(
         [&](const auto& op) {
           if constexpr (requires { this->perform(op); }) {
@@ -166,8 +172,8 @@ void Scheduler::touch(int index) {
 
 void Scheduler::run(Call call) {
   if (call.label.empty()) call.label = kernels::kKernelNames[static_cast<size_t>(call.kernel)];
-  add(action::Run{call.kernel, call.operands, std::move(call.params), std::move(call.label),
-                  node_});
+  add(action::Run{call.kernel, call.operands, std::move(call.params), std::move(call.label), node_,
+                  call.earlier});
   for (const Place& operand : call.operands) touch(operand.buffer);
 }
 

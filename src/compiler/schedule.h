@@ -13,12 +13,12 @@ struct ScheduledBuffer {
   Dim bytes;
   int64_t parameter = 0;
 
-  // A constant is the graph's bytes as they are, or made from other constants: by copies, or by a
-  // function of one.
+  // A constant is the graph's bytes as they are, or made from other constants: by copies, and then
+  // by a function, which may read one.
   std::optional<Bytes> source{};
   std::vector<std::pair<Place, Place>> copies{};  // to, from
   std::function<void(std::byte* to, const std::byte* from)> function{};
-  int argument = 0;
+  std::optional<int> argument{};
 
   // The actions that use it, from the first to the last; -1 if none does.
   int first_use = -1;
@@ -34,7 +34,8 @@ struct Run {
   std::vector<Place> operands;
   std::vector<Dim> params;
   std::string label;
-  const Node* node;  // that it serves; null for a copy to an output
+  const Node* node;               // that it serves; null for a copy to an output
+  const Node* earlier = nullptr;  // another that it serves
 };
 struct Check {
   Dim condition;
@@ -88,7 +89,8 @@ struct Schedule {
   std::set<MapOp> map_ops;  // all that its steps use
 };
 
-// Chooses each value's layout and each node's kernel.
-Schedule make_schedule(const Region& main, bool may_use_winograd = false);
+// Chooses each value's layout and each node's kernel. Unless it `optimizes`, each product is the
+// direct one, in a step of its own.
+Schedule make_schedule(const Region& main, bool optimizes = false);
 
 }  // namespace corten::compiler

@@ -4,6 +4,7 @@
 #include "compiler/scheduler.h"
 #include "graph/product.h"
 #include "kernels/blocks.h"
+#include "kernels/pairs.h"
 
 namespace corten::compiler {
 namespace {
@@ -89,6 +90,46 @@ Place Scheduler::pack(const Place& matrix, int depth_axes, int group) {
                      {panels, product(grouped.dims, batch_axes, last), kPanelCols * group}));
   if (result_.buffers[packed.buffer].kind == BufferInfo::Kind::kConstant) packed_[key] = result;
   return result;
+}
+
+// Gives a float32 product of one batch entry its own B, prepared for pairs. Chosen from the weights
+// alone, so that fixing a shape does not change a result.
+void Scheduler::pair_steps(Call& call, Dim cols) {
+  // Scaling a row costs as much as pairing saves on 32 columns, and its sums as 32 steps more.
+  constexpr int64_t kFewest = 128;
+  // Such a matrix often meets one row at a time, and then the scaling does not pay.
+  constexpr int64_t kSmallMatrix = 256 * 256;
+  const Place packed = call.operands[2];
+  const bool is_conv = call.kernel == KernelId::kConv;
+  if (!optimizes_ || (!is_conv && call.kernel != KernelId::kMatMul) ||
+      result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant || !packed.is_fixed() ||
+      product(leading(packed.dims, 3)) != 1) {
+    return;
+  }
+  const int64_t panels = packed.dims.rbegin()[2].constant();
+  const int64_t depth = packed.dims.rbegin()[1].constant();
+  const Dim run = call.operands[1].dims.back();
+  if (std::min(cols.constant(), depth) < kFewest ||
+      (node_->as<op::MatMul>() != nullptr && cols.constant() * depth <= kSmallMatrix) ||
+      floor_div(run, kernels::kPairPeriod) * kernels::kPairPeriod != run) {
+    return;
+  }
+  const int64_t weights = panels * depth * kPanelCols;
+  const int64_t terms = kernels::PairedColumns<float>::floats(panels, depth);
+  const auto [found, is_new] = packed_.try_emplace({packed.buffer, 1});
+  if (is_new) {
+    found->second = new_buffer(BufferInfo::Kind::kConstant, packed.type, {weights + terms});
+    ScheduledBuffer& buffer = result_.buffers[found->second.buffer];
+    buffer.copies = result_.buffers[packed.buffer].copies;
+    for (auto& [to, from] : buffer.copies) to.offset = to.offset + terms;
+    buffer.function = [=](std::byte* to, const std::byte*) {
+      kernels::pair_columns(panels, depth, kernels::as<float>(to));
+    };
+  }
+  call.kernel = is_conv ? KernelId::kPairedConv : KernelId::kPairedMatMul;
+  call.operands[2].buffer = found->second.buffer;
+  call.operands[2].offset = terms;
+  call.operands.insert(call.operands.begin() + 3, found->second.sliced(0, 0, terms));
 }
 
 // `as_matrix` takes a place of the output's shape, or of that with one column, to [batch, rows,
@@ -185,6 +226,7 @@ Place Scheduler::place(const op::MatMul& matmul) {
         .broadcast_to(joined(matrix, {shape.back()}));
   };
   add_epilogue(call, as_matrix);
+  if (is_shared) pair_steps(call, shape.back());
   Place out = new_output();
   call.operands[0] = as_matrix(out);
   run(std::move(call));

@@ -69,7 +69,7 @@ std::optional<Place> Scheduler::winograd_weights(const op::Conv& conv, const Pla
   };
   const bool is_planar =
       conv.window.size() == 2 || (conv.window.size() == 3 && conv.window[0].is_pointwise());
-  if (!may_use_winograd_ || conv.groups != 1 || !is_planar ||
+  if (!optimizes_ || conv.groups != 1 || !is_planar ||
       !std::ranges::all_of(std::span(conv.window).last(2), is_plain_3) ||
       result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant) {
     return std::nullopt;
@@ -96,6 +96,51 @@ std::optional<Place> Scheduler::winograd_weights(const op::Conv& conv, const Pla
   return found->second;
 }
 
+// A convolution that makes many channels from few is limited by writing them, and a window over
+// each channel by reading them again. Such layers come early in a network, where the images are
+// large.
+bool Scheduler::runs_in_bands(const op::Conv& conv) const {
+  constexpr int64_t kMostChannels = 48;
+  const Value* image = node_->outputs[0];
+  const Node* next = next_node_;
+  const auto is_float = [](const Node* node) {
+    return node->inputs[0]->type == DType::kFloat32 && node->outputs[0]->type == DType::kFloat32;
+  };
+  if (!optimizes_ || waiting_ || conv.groups != 1 || conv.window.size() != 2 || image->uses != 1 ||
+      next == nullptr || (next->as<op::Conv>() == nullptr && next->as<op::Pool>() == nullptr) ||
+      next->inputs[0] != image ||
+      node_->inputs.size() + next->inputs.size() > kernels::kMaxOperands || !is_float(node_) ||
+      !is_float(next) || node_->inputs[1]->dim(1).facts().high > kMostChannels ||
+      !image->dim(1).is_constant() || image->dim(1).constant() < kPanelCols) {
+    return false;
+  }
+  const auto* second = next->as<op::Conv>();
+  const bool keeps_channels = second == nullptr || (image->dim(1) == second->groups &&
+                                                    next->outputs[0]->dim(1) == second->groups &&
+                                                    next->inputs[1]->dim(1) == 1);
+  // With less padding than this, no output comes from an empty image.
+  const auto is_little_padded = [](const op::WindowAxis& axis) {
+    return (axis.pad_before + axis.pad_after).facts().high < axis.taps;
+  };
+  return keeps_channels &&
+         std::ranges::all_of(second != nullptr ? second->window : next->as<op::Pool>()->window,
+                             is_little_padded);
+}
+
+// Runs a pool or a convolution, together with the convolution that waits for it.
+void Scheduler::run_window(Call call) {
+  if (std::optional<Call> first = std::exchange(waiting_, std::nullopt)) {
+    call.kernel = call.kernel == KernelId::kPool ? KernelId::kConvPool : KernelId::kConvDepthwise;
+    call.params = joined({std::ssize(call.operands), std::ssize(call.params), output_shape()[1]},
+                         joined(call.params, first->params));
+    call.operands[1] = first->operands[1];
+    call.operands.insert(call.operands.end(), first->operands.begin() + 2, first->operands.end());
+    call.label = cat(first->label, ", ", call.label);
+    call.earlier = first->earlier;
+  }
+  run(std::move(call));
+}
+
 Place Scheduler::place(const op::Conv& conv) {
   const Shape& shape = output_shape();
   const int rank = static_cast<int>(shape.size());
@@ -112,6 +157,7 @@ Place Scheduler::place(const op::Conv& conv) {
                             (group_outputs == 1 || has_few_channels) &&
                             weights.type == DType::kFloat32;
 
+  const bool may_wait = runs_in_bands(conv);
   Call call{KernelId::kConv,
             {},
             {},
@@ -119,7 +165,8 @@ Place Scheduler::place(const op::Conv& conv) {
   if (is_depthwise) {
     call.kernel = KernelId::kDepthwise;
     call.operands = {{}, with_three_axes(in_words(image)), dense(move_axis(weights, 0, rank - 1))};
-  } else if (conv.groups == 1 && std::ranges::all_of(window, &op::WindowAxis::is_pointwise)) {
+  } else if (conv.groups == 1 && !may_wait &&
+             std::ranges::all_of(window, &op::WindowAxis::is_pointwise)) {
     call.kernel = KernelId::kMatMul;
     for (int axis = 1; axis < rank - 1; ++axis) {
       image = image.sliced(axis, 0, shape[axis + 1], window[axis - 1].stride);
@@ -151,9 +198,20 @@ Place Scheduler::place(const op::Conv& conv) {
     call.label.insert(0, "winograd_");
     call.operands.push_back(*transformed);
   }
+  // Pairs cannot skip padding, which is most of a widely dilated window.
+  const auto is_little_padded = [](const op::WindowAxis& axis) { return axis.dilation <= 4; };
+  if (std::ranges::all_of(window, is_little_padded)) pair_steps(call, shape[1]);
+  if (may_wait && call.kernel == KernelId::kConv) {
+    call.earlier = node_;
+    waiting_ = std::move(call);
+    // No step touches this buffer, so it takes no memory.
+    return new_buffer(BufferInfo::Kind::kTemporary, DType::kFloat32,
+                      {shape[0], shape[2], shape[3], shape[1]})
+        .permuted(inverse(order));
+  }
   Place out = new_output(order);
   call.operands[0] = as_matrix(out);
-  run(std::move(call));
+  run_window(std::move(call));
   return out;
 }
 
@@ -162,10 +220,10 @@ Place Scheduler::place(const op::Pool& pool) {
   const Order order = channels_last(static_cast<int>(shape.size()));
   const Place image = with_three_axes(in_words(input(0).permuted(order)));
   Place out = new_output(order);
-  run({KernelId::kPool,
-       {reshaped(out.permuted(order), {1, shape[0] * product(shape, 2), shape[1]}), image},
-       joined(window_params(pool.window, shape), {static_cast<int64_t>(pool.op)}),
-       cat(pool.op == PoolOp::kMax ? "max_pool " : "average_pool ", describe(pool.window))});
+  run_window({KernelId::kPool,
+              {reshaped(out.permuted(order), {1, shape[0] * product(shape, 2), shape[1]}), image},
+              joined(window_params(pool.window, shape), {static_cast<int64_t>(pool.op)}),
+              cat(pool.op == PoolOp::kMax ? "max_pool " : "average_pool ", describe(pool.window))});
   return out;
 }
 

@@ -30,7 +30,7 @@ inline Shape leading(const Shape& shape, size_t dropped) {
 
 class Scheduler {
  public:
-  explicit Scheduler(bool may_use_winograd) : may_use_winograd_(may_use_winograd) {}
+  explicit Scheduler(bool optimizes) : optimizes_(optimizes) {}
   Schedule schedule(const Region& main);
 
  private:
@@ -42,6 +42,7 @@ class Scheduler {
     std::vector<Place> operands;
     std::vector<Dim> params{};
     std::string label{};
+    const Node* earlier = nullptr;  // a node before the current one, that it also serves
   };
 
   void schedule_nodes(const Region& region);
@@ -108,8 +109,11 @@ class Scheduler {
   Place in_words(const Place& source);
   Place pack(const Place& matrix, int depth_axes, int group = 1);
   Place pack_words(const Place& matrix, int depth_axes);
+  void pair_steps(Call& call, Dim cols);
   Call multiply_blocks(const op::Blocks& blocks);
   std::optional<Place> winograd_weights(const op::Conv& conv, const Place& packed);
+  bool runs_in_bands(const op::Conv& conv) const;
+  void run_window(Call call);
   Place padded_pixels(const Place& image, std::vector<op::WindowAxis>& window);
   void add_epilogue(Call& call, const std::function<Place(const Place&)>& as_matrix);
 
@@ -117,9 +121,11 @@ class Scheduler {
   void carry_over(const op::Loop& loop, const std::vector<Place>& carried, action::Assign assign);
   void stack(const op::Loop& loop, const Place& stacked, const Place& element);
 
-  bool may_use_winograd_;
+  bool optimizes_;
   Schedule result_;
   const Node* node_ = nullptr;
+  const Node* next_node_ = nullptr;  // after a convolution, checks aside
+  std::optional<Call> waiting_;      // a convolution that runs in bands with the next node
   std::unordered_map<const Value*, Place> places_;
   std::unordered_map<const Value*, Place> homes_;     // chosen before their values are made
   std::unordered_map<const Value*, Dim> capacities_;  // of the inputs that grow

@@ -11,7 +11,8 @@ namespace corten::host {
 DotProducts dot_products([[maybe_unused]] Capability capability) {
 #if defined(__x86_64__)
   if (capability == Capability::kAvx512) {
-    return {__builtin_cpu_supports("avx512vnni") != 0, __builtin_cpu_supports("avx512bf16") != 0};
+    return {__builtin_cpu_supports("avx512vnni") != 0, __builtin_cpu_supports("avx512bf16") != 0,
+            __builtin_cpu_is("amd") != 0};
   }
   // Asked once, because a hypervisor takes microseconds to answer.
   static const bool has_avx_vnni = [] {

@@ -1,4 +1,4 @@
-// The instructions that multiply several narrow numbers and add them up in each lane.
+// What a CPU has for dot products beyond plain multiply-adds.
 #pragma once
 
 #include "corten/capability.h"
@@ -6,8 +6,11 @@
 namespace corten::host {
 
 struct DotProducts {
+  // Instructions that multiply several narrow numbers and add them up in each lane.
   bool int8 = false;
   bool bfloat16 = false;
+  // Float additions run in units of their own, beside the multiply-adds.
+  bool spare_adders = false;
 };
 
 // Those that this CPU has for the vectors of a usable capability.

@@ -1,4 +1,7 @@
+#include <cmath>
+#include <optional>
 #include <utility>
+
 #include "kernels/catalog.h"
 #include "kernels/copy.h"
 #include "kernels/gemm.h"
@@ -21,6 +24,7 @@ class Attention {
       : gemm_(kGemm[request.isa]),
         softmax_(kSoftmaxRows[request.isa]),
         dot_(kDotRows[request.isa]),
+        largest_(kLargest[request.isa]),
         copy_(kCopyRectangle[request.isa]) {
     const auto views = request.operands;
     expect((views.size() == 4 || views.size() == 5) && request.params.size() == 3 &&
@@ -43,6 +47,12 @@ class Attention {
     // Packing costs about as much as a few queries do.
     constexpr int64_t kFewQueries = 4;
     if (q.rows > kFewQueries || k.row_stride != 1) dot_ = nullptr;
+    const auto has_runs = [](const Matrix& matrix) {
+      return matrix.row_stride == 1 || matrix.col_stride == 1;
+    };
+    if (!masked_ || mask.col_stride != 1 || q.rows <= kFewQueries || !has_runs(k) || !has_runs(v)) {
+      largest_ = nullptr;
+    }
     packs_values_ = q.rows > kTileRows || v.col_stride != 1 || v.cols % kPanelCols != 0;
     operations_ = 2 * static_cast<double>(views[kOut].count(0, views[0].rank - 1)) *
                   static_cast<double>(k.cols) * static_cast<double>(q.cols + v.cols);
@@ -104,24 +114,32 @@ class Attention {
       if (packs_values_ && is_new(kV)) pack(v, row_of(kV, 0), packed_v);
       const int64_t first = unit % parts_ * part_rows_;
       const int64_t end = std::min(q.rows, first + part_rows_);
+      std::optional<float> score_limit;
+      const auto limit_scores = [&] {
+        if (!score_limit) score_limit = largest_score(row_of(kQ, 0), row_of(kK, 0), row_of(kV, 0));
+        return *score_limit;
+      };
       for (int64_t row = first; row < end; row += kQueriesAtOnce) {
         const int64_t rows = std::min(kQueriesAtOnce, end - row);
+        const int64_t keys =
+            largest_ != nullptr ? live_keys(row_of(kMask, row), rows, limit_scores) : k.cols;
         in_steps(row, rows, {kQ, kK}, [&](int64_t at, int64_t count) {
           if (dot_ == nullptr) {
-            multiply(count, row_of(kQ, row + at), q.row_stride, k, packed_k, true,
-                     scores + at * k.cols, k.cols);
+            multiply({count, k.rows, keys}, row_of(kQ, row + at), q.row_stride, k, packed_k, true,
+                     scores + at * keys, keys);
           }
           for (int64_t query = at; dot_ != nullptr && query < at + count; ++query) {
-            dot_({scores + query * k.cols, row_of(kQ, row + query), row_of(kK, 0), k.col_stride,
-                  k.cols, k.rows});
+            dot_({scores + query * keys, row_of(kQ, row + query), row_of(kK, 0), k.col_stride, keys,
+                  k.rows});
           }
         });
-        softmax_({scores, scores, rows, k.cols, scale_, masked_ ? row_of(kMask, row) : nullptr,
+        softmax_({scores, scores, rows, keys, scale_, masked_ ? row_of(kMask, row) : nullptr,
                   mask.row_stride, mask.col_stride == 0 && k.cols > 0 ? 0 : 1, nan_to_zero_,
                   factors.data(), mask_replaces_});
         in_steps(row, rows, {kV, kOut}, [&](int64_t at, int64_t count) {
-          multiply(count, scores + at * k.cols, k.cols, v, packs_values_ ? packed_v : row_of(kV, 0),
-                   packs_values_, row_of(kOut, row + at), out.row_stride);
+          multiply({count, keys, v.cols}, scores + at * keys, keys, v,
+                   packs_values_ ? packed_v : row_of(kV, 0), packs_values_, row_of(kOut, row + at),
+                   out.row_stride);
         });
         for (int64_t query = 0; query < rows; ++query) {
           for (float& value : std::span(row_of(kOut, row + query), out.cols)) {
@@ -155,6 +173,47 @@ class Attention {
     }
   }
 
+  // No score of this head is larger. Not finite unless all of Q, K and V is.
+  float largest_score(const float* q, const float* k, const float* v) const {
+    const auto magnitude = [&](Operand operand, const float* data) {
+      const auto [rows, cols, row_stride, col_stride] = matrices_[operand];
+      return operand == kQ || col_stride == 1 ? largest_({data, row_stride, rows, cols, true})
+                                              : largest_({data, col_stride, cols, rows, true});
+    };
+    return magnitude(kQ, q) * magnitude(kK, k) * static_cast<float>(matrices_[kQ].cols) *
+               std::abs(scale_) +
+           0 * magnitude(kV, v);
+  }
+
+  // The keys without those at the end that a causal or padding mask hides from all these queries.
+  // Only weights that would be exactly 0 are dropped, in whole turns of the softmax's sum, so no
+  // bit of the result changes.
+  template <class Limit>
+  int64_t live_keys(const float* mask, int64_t rows, const Limit& limit_scores) const {
+    constexpr int64_t kKeysAtOnce = 64;
+    constexpr float kVanishing = 128;  // e to minus this is 0
+    const int64_t stride = matrices_[kMask].row_stride;
+    const int64_t keys = matrices_[kMask].cols;
+    if (stride == 0) rows = 1;
+    int64_t live = keys;
+    float hidden = -INFINITY;
+    while (live > kKeysAtOnce && mask[(rows - 1) * stride + live - 1] < -kVanishing) {
+      const int64_t first = (live - 1) / kKeysAtOnce * kKeysAtOnce;
+      const float found = largest_({mask + first, stride, rows, live - first, false});
+      if (!(found < -kVanishing)) break;
+      hidden = std::max(hidden, found);
+      live = first;
+    }
+    if (live == keys) return keys;
+    // Each query must see a key that outweighs the hidden ones, whatever their scores.
+    const float needed = hidden / 2 + 4 * limit_scores() + kVanishing;
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* shown = mask + row * stride;
+      if (!(*shown > needed || largest_({shown, 0, 1, live, false}) > needed)) return keys;
+    }
+    return live;
+  }
+
   void pack(const Matrix& matrix, const float* from, float* to) const {
     for (int64_t col = 0; col < matrix.cols; col += kPanelCols) {
       copy_({reinterpret_cast<std::byte*>(to + col * matrix.rows), kPanelCols, 1,
@@ -164,17 +223,18 @@ class Attention {
     }
   }
 
-  void multiply(int64_t rows, const float* a, int64_t a_stride, const Matrix& b,
+  void multiply(std::array<int64_t, 3> sizes, const float* a, int64_t a_stride, const Matrix& b,
                 const float* b_data, bool is_packed, float* c, int64_t c_stride) const {
+    const auto [rows, depth, cols] = sizes;
     std::array<const float*, kQueriesAtOnce> table;
     for (int64_t row = 0; row < rows; ++row) table[row] = a + row * a_stride;
     gemm_({.rows = rows,
-           .cols = b.cols,
+           .cols = cols,
            .a = table.data(),
            .a_stride = 0,
            .a_offset = 0,
            .segments = 1,
-           .depth = b.rows,
+           .depth = depth,
            .zeros = nullptr,
            .b = b_data,
            .panel_stride = is_packed ? b.rows * kPanelCols : kPanelCols,
@@ -189,7 +249,8 @@ class Attention {
 
   GemmFn* gemm_;
   SoftmaxFn* softmax_;
-  DotFn* dot_;  // null unless the keys are read where they are
+  DotFn* dot_;          // null unless the keys are read where they are
+  LargestFn* largest_;  // null unless masked keys may be skipped
   CopyFn* copy_;
   std::array<Matrix, 5> matrices_{};
   bool masked_;

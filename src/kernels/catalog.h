@@ -25,14 +25,18 @@
   X(kNorm, norm)                      \
   X(kMatMul, matmul)                  \
   X(kWideMatMul, wide_matmul)         \
+  X(kPairedMatMul, paired_matmul)     \
   X(kNarrowMatMul, narrow_matmul)     \
   X(kBlockMatMul, block_matmul)       \
   X(kQuantizeBlocks, quantize_blocks) \
+  X(kPairedConv, paired_conv)         \
   X(kNarrowConv, narrow_conv)         \
   X(kConv, conv)                      \
   X(kWinograd, winograd_conv)         \
   X(kDepthwise, depthwise_conv)       \
   X(kPool, pool)                      \
+  X(kConvDepthwise, conv_depthwise)   \
+  X(kConvPool, conv_pool)             \
   X(kAttention, attention)
 
 // C names, because ahead-of-time object files refer to them.

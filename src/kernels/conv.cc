@@ -29,13 +29,25 @@ void Conv::run(Data data, int64_t task, std::byte* scratch) const {
   product_.run(data, task, scratch, true, locator(data));
 }
 
-void Conv::run_pixels(Data data, int64_t first, int64_t count, int64_t strip,
-                      std::byte* scratch) const {
+void Conv::run_strip(Data data, int64_t first, int64_t count, int64_t strip,
+                     std::byte* scratch) const {
   product_.fill_padding(data, scratch);
   product_.run_block(data, {0, first, count, strip, 1}, scratch, locator(data));
 }
 
+void Conv::run_pixels(Data data, int64_t first, int64_t end, std::byte* scratch) const {
+  product_.fill_padding(data, scratch);
+  for (const int64_t rows = product_.most_block_rows(); first < end; first += rows) {
+    product_.run_block(data, {0, first, std::min(rows, end - first), 0, product_.strips()}, scratch,
+                       locator(data));
+  }
+}
+
 namespace {
+
+struct PairedConv : Conv {
+  explicit PairedConv(const Request& request) : Conv(request, paired_core(request), 0) {}
+};
 
 // Its first parameter is narrow_core's.
 struct NarrowConv : Conv {
@@ -47,3 +59,4 @@ struct NarrowConv : Conv {
 
 CORTEN_DEFINE_KERNEL(conv, Conv);
 CORTEN_DEFINE_KERNEL(narrow_conv, NarrowConv);
+CORTEN_DEFINE_KERNEL(paired_conv, PairedConv);

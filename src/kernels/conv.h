@@ -20,7 +20,10 @@ class Conv {
   void run(Data data, int64_t task, std::byte* scratch) const;
 
   // Computes one strip of a few pixels of the first group.
-  void run_pixels(Data data, int64_t first, int64_t count, int64_t strip, std::byte* scratch) const;
+  void run_strip(Data data, int64_t first, int64_t count, int64_t strip, std::byte* scratch) const;
+
+  // Computes all strips of any run of its pixels.
+  void run_pixels(Data data, int64_t first, int64_t end, std::byte* scratch) const;
 
  private:
   auto locator(Data data) const;

@@ -17,6 +17,10 @@ namespace corten::kernels {
 inline constexpr int64_t kPanelCols = 16;
 inline constexpr int64_t kTileRows = 6;
 
+// The most steps of a float32 sum that one pass over the rows takes: a strip of B and the strip
+// being fetched then leave half of L2 to A.
+inline constexpr int64_t kPassDepth = 768;
+
 // What is done to a sum while it is still in a register, in this order.
 struct Finish {
   const float* scale = nullptr;  // one per column
@@ -36,6 +40,7 @@ struct Finish {
 };
 
 struct IntegerFinish;
+struct PairTerms;
 struct WeightBlocks;
 
 struct GemmArgs {
@@ -62,6 +67,7 @@ struct GemmArgs {
   int64_t b_step = kPanelCols;  // another lets a matrix of whole panels be read where it is
   const IntegerFinish* integers = nullptr;  // for integer sums, in place of C and `finish`
   const WeightBlocks* blocks = nullptr;
+  const PairTerms* pairs = nullptr;
 };
 
 using GemmFn = void(const GemmArgs&);

@@ -39,7 +39,7 @@ struct Variants {
 // Packing splits axes, so operands may have more than tensors do.
 inline constexpr int kMaxAxes = kMaxRank + 2;
 inline constexpr int kMaxOperands = 24;
-inline constexpr int kMaxParams = 64;
+inline constexpr int kMaxParams = 112;  // two windows, each with an epilogue
 
 // An operand's layout. Strides count elements.
 struct View {

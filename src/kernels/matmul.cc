@@ -64,6 +64,10 @@ class MatMul {
   LoopNest<1>::Loop group_;  // evenly spaced rows
 };
 
+struct PairedMatMul : MatMul {
+  explicit PairedMatMul(const Request& request) : MatMul(request, paired_core(request), 0) {}
+};
+
 // Its first parameter is narrow_core's.
 struct NarrowMatMul : MatMul {
   explicit NarrowMatMul(const Request& request) : MatMul(request, narrow_core(request), 1) {}
@@ -162,3 +166,4 @@ CORTEN_DEFINE_KERNEL(matmul, MatMul);
 CORTEN_DEFINE_KERNEL(wide_matmul, WideMatMul);
 CORTEN_DEFINE_KERNEL(narrow_matmul, NarrowMatMul);
 CORTEN_DEFINE_KERNEL(block_matmul, BlockMatMul);
+CORTEN_DEFINE_KERNEL(paired_matmul, PairedMatMul);

@@ -5,8 +5,7 @@ namespace {
 
 // A block of A, a strip of B and the strip being fetched share L2, which is 512 KiB or more on
 // current server cores.
-constexpr int64_t kBlockFloats = 96 * 1024;
-constexpr int64_t kPassDepth = 768;
+constexpr int64_t kBlockFloats = 104 * 1024;
 
 // Fewer rows than this leave too little arithmetic to hide the fetching of B.
 constexpr int64_t kMinBlockRows = 8 * kTileRows;
@@ -24,8 +23,10 @@ Product::Product(const Request& request, const Core& core, size_t own_params, in
     : core_(core), segments_(segments), depth_(depth) {
   ScratchLayout scratch;
   epilogue_ = Epilogue(request,
-                       {core.blocks.size > 0 ? 5U : 3U, own_params, core.has_integer_sums,
-                        kMaxBlockRows, kStripCols},
+                       {core.blocks.size > 0      ? 5U
+                        : core.has_paired_columns ? 4U
+                                                  : 3U,
+                        own_params, core.has_integer_sums, kMaxBlockRows, kStripCols},
                        scratch);
   const View& output = request.operands[0];
   const View& b = request.operands[2];
@@ -35,42 +36,76 @@ Product::Product(const Request& request, const Core& core, size_t own_params, in
          b.is_dense(b.rank - 3) && b.dim(-1) == kPanelCols &&
          b.dim(-2) == checked_mul(segments, depth) && b.dim(-3) == ceil_div(cols_, kPanelCols));
   operations_ = 2 * static_cast<double>(output.count()) * static_cast<double>(b.dim(-2)) *
-                core.steps_per_word;
+                core.steps_per_word * (core.paired != nullptr ? 0.75 : 1);
   choose_blocks(output.dim(0), request.threads);
+  if (core.has_paired_columns) {
+    const View& terms = request.operands[3];
+    expect(depth > 0 && depth % kPairPeriod == 0 && output.dim(0) == 1 &&
+           terms.type == DType::kFloat32 && terms.is_dense() &&
+           terms.count() == PairedColumns<float>::floats(b.dim(-3), b.dim(-2)));
+    paired_at_ =
+        scratch.add<float>(checked_mul(std::min(rows_, most_block_rows()) * kPairedRowStride,
+                                       ceil_div(b.dim(-2), paired_passes_.depth)));
+  }
+
   table_at_ = scratch.add<const float*>(checked_mul(std::min(rows_, kMaxBlockRows), segments));
   zeros_at_ = scratch.add<float>(depth);
   scratch_bytes_ = scratch.bytes();
 }
 
+// Whether all of it stays in L2.
+bool Product::has_small_b() const { return cols_ * segments_ * depth_ <= kBlockFloats; }
+
+int64_t Product::most_block_rows() const {
+  if (has_small_b()) return kMinBlockRows;
+  // The windows of a convolution overlap, so a row of A adds only about `depth` new floats, unless
+  // it is copied.
+  const int64_t floats = core_.has_paired_columns ? paired_passes_.depth : passes_.depth;
+  return std::clamp(kBlockFloats / std::max<int64_t>(floats, 1), kMinBlockRows, kMaxBlockRows) /
+         kTileRows * kTileRows;
+}
+
 void Product::choose_blocks(int64_t batch, int threads) {
   // Only float32 sums can wait in the output for a further pass.
   const bool is_one_pass = core_.has_integer_sums || core_.blocks.size > 0;
-  pass_depth_ = is_one_pass ? depth_ : even_part(depth_, kPassDepth);
-  pass_segments_ =
-      is_one_pass
-          ? segments_
-          : even_part(segments_, std::max<int64_t>(kPassDepth / std::max<int64_t>(depth_, 1), 1));
+  passes_ = {segments_, depth_, segments_, depth_};
+  if (!is_one_pass) {
+    passes_.depth = even_part(depth_, kPassDepth);
+    passes_.segments =
+        even_part(segments_, std::max<int64_t>(kPassDepth / std::max<int64_t>(depth_, 1), 1));
+  }
+  paired_passes_ = {1, segments_ * depth_, 1,
+                    round_up(even_part(segments_ * depth_, kPassDepth), kPanelCols)};
   strips_ = ceil_div(cols_, kStripCols);
 
   // Few rows are limited by reading B, at about the cost of four rows of arithmetic.
   const double nanoseconds = 0.01 * static_cast<double>(batch * cols_) *
                              static_cast<double>(rows_ + 4) *
                              static_cast<double>(segments_ * depth_ + 4);
-  // The windows of a convolution overlap, so a row of A adds only about `depth` new floats.
-  int64_t limit =
-      std::clamp(kBlockFloats / std::max<int64_t>(depth_, 1), kMinBlockRows, kMaxBlockRows);
-  if (cols_ * segments_ * depth_ <= kBlockFloats) limit = kMinBlockRows;  // all of B stays in L2
-  int64_t wanted_blocks = ceil_div(rows_, limit / kTileRows * kTileRows);
-  if (Split::is_worth_sharing(nanoseconds, threads)) {
+  int64_t wanted_blocks = ceil_div(rows_, most_block_rows());
+  const bool is_shared = Split::is_worth_sharing(nanoseconds, threads);
+  // Each thread keeps its own rows from step to step, where that still hides the fetching of B.
+  const bool is_by_rows = is_shared && batch == 1 &&
+                          rows_ >= threads * (has_small_b()             ? 2 * kTileRows
+                                              : core_.paired != nullptr ? kMinBlockRows / 2
+                                                                        : rows_);
+  if (is_by_rows) {
+    wanted_blocks = round_up(wanted_blocks, threads);
+  } else if (is_shared && core_.paired == nullptr) {
     const int64_t for_threads = ceil_div(int64_t{3} * threads, batch * strips_);
     wanted_blocks = std::max(wanted_blocks, std::min(for_threads, ceil_div(rows_, 2 * kTileRows)));
   }
-  block_rows_ = round_up(ceil_div(rows_, wanted_blocks), kTileRows);
+  block_rows_ = round_up(ceil_div(rows_, wanted_blocks), is_by_rows ? 1 : kTileRows);
   row_blocks_ = ceil_div(rows_, block_rows_);
-  split_ = Split(batch * row_blocks_ * strips_, nanoseconds, threads);
+  const int64_t units = batch * row_blocks_ * strips_;
+  split_ = Split(units, nanoseconds, threads);
+  // Each task scales its rows again, so a block is divided only as far as the threads need.
+  if (core_.paired != nullptr) {
+    split_ = Split::into(units, std::min(round_up(row_blocks_, threads), split_.tasks()));
+  }
   is_one_tile_high_ = batch == 1 && rows_ <= kTileRows && split_.tasks() == 1 &&
-                      pass_depth_ == depth_ && pass_segments_ == segments_ && !is_one_pass &&
-                      !epilogue_.is_staged();
+                      passes_.depth == depth_ && passes_.segments == segments_ && !is_one_pass &&
+                      !epilogue_.is_staged() && !core_.has_paired_columns;
 }
 
 Product::Block Product::block_of(int64_t unit, int64_t end) const {
@@ -81,47 +116,115 @@ Product::Block Product::block_of(int64_t unit, int64_t end) const {
 }
 
 void Product::multiply(Data data, const Block& block, const float* b, std::byte* scratch) const {
-  const auto* table = as<const float*>(scratch + table_at_);
   GemmArgs args;
+  args.a = as<const float*>(scratch + table_at_);
+  args.a_stride = block.rows;
+  args.b = b;
+  if (core_.paired != nullptr && *paired_columns(data).may_pair != 0) {
+    multiply_paired(data, block, args, scratch);
+  } else {
+    multiply_rows(data, block, args, scratch);
+  }
+}
+
+void Product::multiply_paired(Data data, const Block& block, const GemmArgs& plain,
+                              std::byte* scratch) const {
+  std::array<float, kMaxBlockRows> scales;
+  std::array<float, kMaxBlockRows> offsets;
+
+  auto* scaled = as<float>(scratch + paired_at_);
+  core_.paired->pair_rows({block.rows, plain.a, segments_, depth_, paired_columns(data).weights,
+                           paired_passes_.depth, scaled, scales.data(), offsets.data()});
+
+  for (int64_t first = 0, end = 0; first < block.rows; first = end) {
+    const bool is_paired = scales[first] != 0;
+    while (end < block.rows && (scales[end] != 0) == is_paired) ++end;
+    const PairTerms terms{scaled + first * kPairedRowStride, &scales[first], &offsets[first],
+                          nullptr};
+    GemmArgs args = plain;
+    args.a += first;
+    args.pairs = is_paired ? &terms : nullptr;
+    multiply_rows(data,
+                  {block.batch, block.row + first, end - first, block.first_strip, block.strips},
+                  args, scratch);
+  }
+}
+
+// `args` has the table of A, the start of B, and the terms of paired rows.
+void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
+                            std::byte* scratch) const {
+  const float* const* table = args.a;
+  const float* b = args.b;
+  const PairTerms* row_terms = args.pairs;
+  const Passes& passes = row_terms != nullptr ? paired_passes_ : passes_;
   IntegerFinish integers;
   WeightBlocks blocks;
+  PairTerms terms;
+  std::array<float, kStripCols> scales;
   args.rows = block.rows;
-  args.a_stride = block.rows;
   args.zeros = as<float>(scratch + zeros_at_);
   args.panel_stride = panel_stride();
   args.c_stride = epilogue_.output_stride();
-  args.upcoming_floats = pass_segments_ * pass_depth_ * kPanelCols;
-  for (int64_t strip = block.first_strip; strip < block.first_strip + block.strips; ++strip) {
-    const Epilogue::Corner corner{block.batch, block.row, strip * kStripCols};
-    const bool wraps = strip + 1 == strips_ && block.row + block.rows < rows_;
+  args.upcoming_floats = passes.segments * passes.depth * kPanelCols;
+
+  // Each pass crosses all strips while its part of A is in cache, unless the sums cannot wait.
+  struct Place {
+    int64_t strip;
+    int64_t segment;
+    int64_t offset;
+  };
+  const int64_t end_strip = block.first_strip + block.strips;
+  const int64_t strips_at_once = epilogue_.is_staged() ? 1 : block.strips;
+  const auto b_at = [&](const Place& at) {
+    return b + at.strip * strip_stride() + (at.segment * passes.all_depth + at.offset) * kPanelCols;
+  };
+  for (Place at{block.first_strip, 0, 0}, next; at.strip < end_strip; at = next) {
+    args.segments = std::min(passes.segments, passes.all_segments - at.segment);
+    args.depth = std::min(passes.depth, passes.all_depth - at.offset);
+    const bool ends_segment = at.offset + args.depth == passes.all_depth;
+    const bool last = ends_segment && at.segment + args.segments == passes.all_segments;
+    next = {at.strip + 1, at.segment, at.offset};
+    if (strips_at_once == 1 || next.strip == end_strip) {
+      next = last ? Place{next.strip, 0, 0}
+             : ends_segment
+                 ? Place{next.strip - strips_at_once, at.segment + args.segments, 0}
+                 : Place{next.strip - strips_at_once, at.segment, at.offset + args.depth};
+    }
+    // After the last strip comes, usually, the next step's B.
+    const bool wraps = next.strip == strips_ && block.row + block.rows < rows_;
+    args.upcoming = wraps ? b : b_at(next);
+    args.b = b_at(at);
+    args.a = table + at.segment * args.a_stride;
+    args.a_offset = at.offset;
+    args.resume = at.segment + at.offset > 0;
+
+    const Epilogue::Corner corner{block.batch, block.row, at.strip * kStripCols};
     args.cols = std::min(kStripCols, cols_ - corner.col);
     args.c = epilogue_.output(data, corner, scratch);
+    args.finish = last ? epilogue_.finish(data, corner) : Finish();
     if (core_.has_integer_sums) {
       args.integers = &(integers = epilogue_.integers(data, corner, scratch));
-    }
-    if (core_.blocks.size > 0) {
+    } else if (core_.blocks.size > 0) {
       args.blocks = &(blocks = core_.blocks.at(corner.col, data[3], data[4]));
+    } else if (core_.has_paired_columns && last) {
+      const float* own = paired_columns(data).scales + corner.col;
+      for (int64_t col = kStripCols; col < 2 * kStripCols; col += kPanelCols) {
+        __builtin_prefetch(own + col);
+        __builtin_prefetch(paired_columns(data).offsets + corner.col + col);
+      }
+      if (args.finish.scale != nullptr) {
+        std::transform(own, own + args.cols, args.finish.scale, scales.begin(), std::multiplies());
+      }
+      args.finish.scale = args.finish.scale != nullptr ? scales.data() : own;
     }
-    args.b = b + strip * strip_stride();
-    args.resume = false;
-    int64_t segment = 0;
-    args.a_offset = 0;
-    for (bool last = false; !last; args.resume = true, args.b = args.upcoming) {
-      args.a = table + segment * block.rows;
-      args.segments = std::min(pass_segments_, segments_ - segment);
-      args.depth = std::min(pass_depth_, depth_ - args.a_offset);
-      const bool ends_segment = args.a_offset + args.depth == depth_;
-      last = ends_segment && segment + args.segments == segments_;
-      args.finish = last ? epilogue_.finish(data, corner) : Finish();
-      // After the last strip comes, usually, the next step's B.
-      args.upcoming = !last   ? args.b + args.segments * args.depth * kPanelCols
-                      : wraps ? b
-                              : b + (strip + 1) * strip_stride();
-      core_.gemm(args);
-      segment += ends_segment ? args.segments : 0;
-      args.a_offset = ends_segment ? 0 : args.a_offset + args.depth;
+    if (row_terms != nullptr) {
+      args.pairs =
+          &(terms = {row_terms->rows + at.offset / passes.depth * args.a_stride * kPairedRowStride,
+                     last ? row_terms->row_scales : nullptr, row_terms->row_offsets,
+                     paired_columns(data).offsets + corner.col});
     }
-    epilogue_.map(data, corner, block.rows, args.cols, scratch);
+    (row_terms != nullptr ? core_.paired->gemm : core_.gemm)(args);
+    if (last) epilogue_.map(data, corner, block.rows, args.cols, scratch);
   }
 }
 

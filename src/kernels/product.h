@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include "kernels/epilogue.h"
+#include "kernels/pairs.h"
 
 namespace corten::kernels {
 
@@ -13,14 +14,17 @@ struct Core {
   int steps_per_word = 1;  // of B
   bool has_integer_sums = false;
   WeightBlocks blocks{};  // without addresses; of size 0 unless B is in blocks
+  bool has_paired_columns = false;
+  const PairedCore* paired = nullptr;  // null on a CPU that gains nothing by it
 };
 
 // The second takes the step's first parameter, which is the type of A's elements.
 inline Core float_core(const Request& request) { return {kGemm[request.isa]}; }
 Core narrow_core(const Request& request);
+Core paired_core(const Request& request);
 
 // Operands: the output, A, and packed B, whose last axes are [panels, segments * depth, 16]; for B
-// in blocks, its scales and zeros; then the epilogue's.
+// in blocks, its scales and zeros; for paired columns, their terms; then the epilogue's.
 class Product {
  public:
   // Consecutive strips of columns, over one block of rows.
@@ -41,6 +45,8 @@ class Product {
 
   Work work() const { return {split_.tasks(), scratch_bytes_, true, operations_}; }
   const Epilogue& epilogue() const { return epilogue_; }
+  int64_t strips() const { return strips_; }
+  int64_t most_block_rows() const;
 
   // `locate(batch, first_row, rows, table, zeros)` fills table[segment * rows + row] with the start
   // of each run of A, or `zeros` for padding, and returns the batch's B.
@@ -86,11 +92,27 @@ class Product {
   }
 
  private:
+  // A row of A as a core reads it, and how much of that one pass over the rows covers.
+  struct Passes {
+    int64_t all_segments;
+    int64_t all_depth;
+    int64_t segments;
+    int64_t depth;
+  };
+
   int64_t panel_stride() const { return segments_ * depth_ * kPanelCols; }
   int64_t strip_stride() const { return segments_ * depth_ * kStripCols; }
+  PairedColumns<const float> paired_columns(Data data) const {
+    return {as<float>(data[3]), ceil_div(cols_, kPanelCols)};
+  }
+
+  bool has_small_b() const;
   void choose_blocks(int64_t batch, int threads);
   Block block_of(int64_t unit, int64_t end) const;
   void multiply(Data data, const Block& block, const float* b, std::byte* scratch) const;
+  void multiply_paired(Data data, const Block& block, const GemmArgs& plain,
+                       std::byte* scratch) const;
+  void multiply_rows(Data data, const Block& block, GemmArgs args, std::byte* scratch) const;
 
   Core core_{};
   bool is_one_tile_high_ = false;
@@ -101,8 +123,9 @@ class Product {
   int64_t block_rows_ = 0;
   int64_t row_blocks_ = 0;
   int64_t strips_ = 0;
-  int64_t pass_segments_ = 0;  // how much of the sum one pass over the rows covers
-  int64_t pass_depth_ = 0;
+  Passes passes_{};
+  Passes paired_passes_{};
+  int64_t paired_at_ = 0;
   int64_t table_at_ = 0;
   int64_t zeros_at_ = 0;
   int64_t scratch_bytes_ = 0;

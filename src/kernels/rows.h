@@ -56,6 +56,16 @@ struct DotArgs {
   int64_t depth;
 };
 
+// The largest element of a matrix with contiguous rows, or the largest magnitude; NaN if it has
+// one.
+struct LargestArgs {
+  const float* matrix;
+  int64_t row_stride;
+  int64_t rows;
+  int64_t cols;
+  bool is_magnitude;
+};
+
 // The largest `count` of a reduction across rows.
 inline constexpr int64_t kMaxReducedAcross = 256;
 
@@ -64,12 +74,14 @@ using NormFn = void(const NormArgs&);
 using ReduceFn = void(const ReduceArgs&);
 
 using DotFn = void(const DotArgs&);
+using LargestFn = float(const LargestArgs&);
 SoftmaxFn softmax_plain;
 NormFn norm_plain;
 ReduceFn reduce_plain;
 
 extern const Variants<SoftmaxFn> kSoftmaxRows;
-extern const Variants<DotFn> kDotRows;  // it has no plain build
+extern const Variants<DotFn> kDotRows;      // it has no plain build
+extern const Variants<LargestFn> kLargest;  // nor has this
 extern const Variants<NormFn> kNormRows;
 extern const Variants<ReduceFn> kReduce;
 

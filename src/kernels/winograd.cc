@@ -167,7 +167,7 @@ class Winograd {
       for (int64_t row = 0; row < rows; ++row, corner.row += width_) {
         // The transforms spread an infinity or NaN over the whole tile, so such a tile is redone.
         is_finite ? epilogue.map(data, corner, cols, channels, scratch)
-                  : direct_.run_pixels(data, corner.row, cols, strip, scratch);
+                  : direct_.run_strip(data, corner.row, cols, strip, scratch);
       }
     }
   }

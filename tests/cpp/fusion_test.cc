@@ -13,7 +13,7 @@ TEST(Fusion, AnEncoderLayerIsNineSteps) {
 
 TEST(Fusion, AConvolutionalNetworkStaysChannelsLast) {
   EXPECT_EQ(operations(load(small_resnet())),
-            Names({"copy", "copy", "conv 5x5/2 + bias + relu", "max_pool 3x3/2",
+            Names({"copy", "copy", "conv 5x5/2 + bias + relu, max_pool 3x3/2",
                    "winograd_conv 3x3 + bias + relu", "conv 1x1 + bias + add + relu",
                    "depthwise_conv 3x3 + bias + hard_swish", "reduce: mean", "matmul + bias"}));
 }

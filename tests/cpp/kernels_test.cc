@@ -210,6 +210,65 @@ TEST(Kernels, WinogradConvolution) {
   }
 }
 
+TEST(Kernels, ConvolutionInBands) {
+  for (uint32_t seed = 0; seed < 24; ++seed) {
+    Trial t(seed);
+    const bool has_many_bands = seed % 6 < 2;
+    const int64_t channels = t.random.pick({1, 3, 16});
+    const int64_t wide = has_many_bands ? 130 : t.random.between(16, 70);
+    const int64_t first_taps = channels < 16 ? t.random.pick({1, 3}) : 1;
+    const Ints size = {has_many_bands ? 2 : t.random.between(0, 3), channels,
+                       t.random.between(11, 20), has_many_bands ? 70 : t.random.between(11, 20)};
+    std::string y = t.op("Conv", {t.feed(size, t.random.pick({1, 4})),
+                                  t.weights({wide, channels, first_taps, first_taps})});
+    y = t.op(t.random.pick({"Relu", "Sigmoid"}), {t.op("Add", {y, t.weights({wide, 1, 1})})});
+    if (t.random.coin()) y = t.op("Mul", {y, t.op("Add", {t.feed({wide, 1, 1}, 0), y})});
+    const int64_t taps = t.random.pick({2, 3, 5});
+    const int64_t pad = t.random.between(0, taps - 1);
+    std::vector<Attribute> window = {
+        {"kernel_shape", Ints{taps, taps}},
+        {"strides", Ints{t.random.between(1, 3), t.random.between(1, 2)}},
+        {"dilations", Ints{t.random.between(1, 2), 1}},
+        {"pads", Ints{pad, taps / 2, taps - 1 - pad, 0}}};
+    if (seed % 2 == 0) {
+      window.emplace_back("group", static_cast<int>(wide));
+      y = t.op("Conv", {y, t.weights({wide, 1, taps, taps}), t.weights({wide})}, window);
+      y = t.op("Mul", {t.op("Tanh", {y}), t.weights({wide, 1, 1})});
+    } else {
+      y = t.op(t.random.coin() ? "MaxPool" : "AveragePool", {y}, window);
+    }
+    t.check(y, 2e-5);
+    const Names steps = operations(load(t.model()));
+    EXPECT_TRUE(std::ranges::any_of(steps, [](const std::string& step) {
+      return step.starts_with("conv") && step.find(", ") != std::string::npos;
+    })) << join(steps, "; ");
+  }
+}
+
+// Large enough to be paired, on a CPU that does so. Some rows and columns must not be.
+TEST(Kernels, PairedProducts) {
+  for (uint32_t seed = 0; seed < 16; ++seed) {
+    Trial t(seed);
+    const bool is_conv = seed % 4 == 3;
+    const int64_t depth = is_conv ? t.random.pick({24, 104}) : t.random.pick({520, 776});
+    const int64_t cols = t.random.between(128, 150);
+    const int64_t rows = seed == 0 ? 150 : t.random.between(1, 23);
+    const std::string x = t.feed(is_conv ? Extents{1, depth, 3, rows} : Extents{rows, depth}, 1);
+    for (const float special : {INFINITY, NAN}) {
+      if (seed % 3 == 1) {
+        t.inputs[0].data<float>()[t.random.between(0, t.inputs[0].size() - 1)] = special;
+      }
+    }
+    if (seed % 5 == 2) std::fill_n(t.inputs[0].data<float>(), depth, 0.0F);
+    const std::string weights = t.constant(
+        t.random.floats(is_conv ? Extents{cols, depth, 3, 3} : Extents{depth, cols}, 0.1F));
+    t.check(is_conv ? t.finish(t.op("Conv", {x, weights},
+                                    {{"pads", Ints{1, 1, 1, 1}}, {"strides", Ints{2, 1}}}),
+                               {1, cols, 2, rows}, {cols, 1, 1})
+                    : t.finish(t.op("MatMul", {x, weights}), {rows, cols}, {cols}));
+  }
+}
+
 TEST(Kernels, Pooling) {
   for (uint32_t seed = 0; seed < 60; ++seed) {
     Trial t(seed);
@@ -249,6 +308,27 @@ TEST(Kernels, Attention) {
       weights = t.op("Where", {t.op("IsNaN", {weights}), t.scalar(0.0F), weights});
     }
     t.check(t.op("MatMul", {weights, split(keys, is_large ? 40 : t.size(70), {0, 2, 1, 3})}));
+    EXPECT_EQ(operations(load(t.model())).back(), "attention");
+  }
+}
+
+TEST(Kernels, AttentionSkipsOnlyKeysThatCannotMatter) {
+  constexpr int64_t kLength = 140;
+  for (uint32_t seed = 0; seed < 18; ++seed) {
+    Trial t(seed);
+    const bool is_causal = seed % 2 == 0;
+    const Tensor mask = Tensor::zeros(kFloat32, {is_causal ? kLength : 1, kLength});
+    for (int64_t at = 0; at < mask.size(); ++at) {
+      if (at % kLength > (is_causal ? at / kLength : 40)) {
+        mask.data<float>()[at] = std::array{-INFINITY, -3.4e38F, -1e4F}[seed % 3];
+      }
+    }
+    const std::string scores = t.op("MatMul", {t.feed({2, kLength, 8}), t.feed({2, 8, kLength})});
+    const std::string values = t.feed({2, kLength, 16});
+    // The last key, which is hidden: a score that beats a finite mask, and values that are NaN.
+    if (seed / 6 == 1) t.inputs[1].data<float>()[kLength - 1] = 1e9F;
+    if (seed / 6 == 2) t.inputs[seed % 4 < 2 ? 1 : 2].values<float>().back() = NAN;
+    t.check(t.op("MatMul", {t.op("Softmax", {t.op("Add", {scores, t.feed(mask)})}), values}));
     EXPECT_EQ(operations(load(t.model())).back(), "attention");
   }
 }

@@ -5,7 +5,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import corten
-from support import assert_close, floats, parse, save, steps_of
+from support import assert_close, floats, parse, peer, save, steps_of
 
 
 def run(body, x, **weights):
@@ -40,6 +40,39 @@ def test_norms_of_data_far_from_zero(body, length):
 def test_a_long_softmax_sums_to_one():
     y, _ = run("y = Softmax(x)", 500 + floats(1, 2_000_001))
     assert y.sum(dtype=float) == pytest.approx(1, abs=1e-6)
+
+
+ROWS, WEIGHTS = floats(23, 512), floats(512, 200, seed=1)
+UNITS = np.logspace(-6, 6, 512, dtype="f")
+SPIKES = np.where(np.arange(512) == 77, 1e4, 1).astype("f")
+BANDS = np.abs(np.arange(512)[:, None] - 2.5 * np.arange(200)) < 4
+
+
+@pytest.mark.parametrize(
+    ("x", "w"),
+    [
+        pytest.param(ROWS, WEIGHTS, id="even"),
+        pytest.param(1000 + ROWS, 5 + WEIGHTS, id="far from zero"),
+        pytest.param(ROWS * np.logspace(-25, 25, 23, dtype="f")[:, None], WEIGHTS, id="rows"),
+        pytest.param(ROWS, WEIGHTS * np.logspace(-25, 25, 200, dtype="f"), id="columns"),
+        pytest.param(ROWS * UNITS, WEIGHTS / UNITS[:, None], id="unlike units"),
+        pytest.param(ROWS * SPIKES, WEIGHTS, id="a large feature"),
+        pytest.param(ROWS * SPIKES, WEIGHTS / SPIKES[:, None], id="a large feature, weighed down"),
+        pytest.param(ROWS / SPIKES, WEIGHTS * SPIKES[:, None], id="a small feature, weighed up"),
+        pytest.param(ROWS**2 * UNITS, WEIGHTS**2 * BANDS, id="a filter bank"),
+        pytest.param(ROWS * UNITS, np.eye(512, 200, dtype="f"), id="a selection"),
+        pytest.param(ROWS * (ROWS > 1.5), WEIGHTS, id="sparse rows"),
+        pytest.param(np.eye(23, 512, dtype="f"), WEIGHTS, id="one-hot rows"),
+        pytest.param(ROWS * (ROWS[:, :1] > 0), WEIGHTS * (WEIGHTS[0] > 0), id="zeros"),
+    ],
+)
+def test_large_products_are_as_accurate_as_their_terms(x, w):
+    y, _ = run("y = MatMul(x, w)", x, w=w)
+    x, w = x.astype(float), w.astype(float)
+    # Independent roundings grow as the root of their count.
+    assert (np.abs(y - x @ w) <= 3 * 512**0.5 * 2.0**-24 * (np.abs(x) @ np.abs(w))).all()
+    alone, _ = run("y = MatMul(x, w)", x[5:6].astype("f"), w=w.astype("f"))
+    assert alone.tobytes() == y[5].tobytes()
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
@@ -170,4 +203,22 @@ def test_a_fusion_needs_its_exact_pattern_to_itself(tmp_path, step, body, change
             corten.InferenceSession(path).run(None, feeds),
             ReferenceEvaluator(model).run(None, feeds),
             1e-5,
+        )
+
+
+@pytest.mark.parametrize(
+    "second",
+    ["Conv <group = 16, strides = [2, 2]> (inner, d)", "MaxPool <kernel_shape = [3, 3]> (inner)"],
+)
+def test_bands_need_the_image_between_their_steps_to_themselves(tmp_path, second):
+    weights = {"w": floats(16, 3, 3, 3), "d": floats(16, 1, 3, 3)}
+    for more in ["", ", float[?, ?, ?, ?] inner"]:
+        body = f"c = Conv(x, w) inner = Relu(c) y = {second}"
+        model = parse(
+            f"g (float[2, 3, 90, 71] x) => (float[?, ?, ?, ?] y {more}) {{ {body} }}", **weights
+        )
+        path, feeds = save(tmp_path, model), {"x": floats(2, 3, 90, 71)}
+        assert any("relu, " in step for step in steps_of(path)) == (not more)
+        assert_close(
+            corten.InferenceSession(path).run(None, feeds), peer(path).run(None, feeds), 1e-5
         )

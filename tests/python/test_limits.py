@@ -86,6 +86,15 @@ def test_what_fuzzing_found_in_models(body, words):
         corten.InferenceSession(model.SerializeToString())
 
 
+def test_a_cache_with_too_few_axes():
+    model = parse("""g (float[1, 1, 8] q, float[4] past, int32[1] ends, int32 total) => (float[?] y) {
+        y, k, v = com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1>
+            (q, q, q, past, past, ends, total)
+    }""")
+    with pytest.raises(corten.Error, match=r"GroupQueryAttention.*ax[ie]s"):
+        corten.InferenceSession(model.SerializeToString())
+
+
 def test_a_branch_that_can_never_fit_fails_only_when_taken():
     model = parse("""g (float[2] x, float[3] z, bool c) => (float[2] y) {
         y = If(c) <then_branch = t () => (float[2] a) { a = Neg(x) },

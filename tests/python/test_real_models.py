@@ -36,7 +36,6 @@ def test_resnet50_is_fused():
     assert sum(step.endswith("+ bias + add + relu") for step in steps) == 16
     assert Counter(step.split()[0] for step in steps if "conv" not in step) == {
         "copy": 2,
-        "max_pool": 1,
         "reduce:": 1,
         "matmul": 1,
     }

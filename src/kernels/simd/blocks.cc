@@ -31,7 +31,12 @@ class Columns {
   // Also fetches the same words of the next strip: the runs are too short for the hardware to.
   HWY_INLINE Int codes(int64_t word, int vector) const {
     const float* at = b_ + panel_offset(vector * kLanes, panel_stride_) + word * kPanelCols;
-    if (vector * kLanes % kPanelCols == 0) fetch(at, 4 * panel_stride_);
+    if (vector * kLanes % kPanelCols == 0) {
+      if (kIsWide)
+        fetch(b_ + (word * 4 + vector) * kPanelCols, 4 * panel_stride_);
+      else
+        fetch(at, 4 * panel_stride_);
+    }
     return hn::BitCast(Ints(), hn::LoadU(kTag, at));
   }
   HWY_INLINE Float scales(int64_t block, int vector) const {
@@ -102,6 +107,8 @@ class Columns {
 template <int kBits>
 struct DecodingTiles {
   static constexpr int kRows = 1;
+  static constexpr int kWidest = kTileVectors;
+  static constexpr int kFetchesPerStep = 1;
 
   template <int kVectors>
   static void multiply(const GemmArgs& args, const Tile& tile) {
@@ -165,6 +172,8 @@ void multiply_floats(const GemmArgs& args) {
 template <class Bytes, int kBits>
 struct QuantizedTiles {
   static constexpr int kRows = Bytes::kIsOneInstruction ? 4 : 2;
+  static constexpr int kWidest = kTileVectors;
+  static constexpr int kFetchesPerStep = 1;
 
   template <int kHeight, int kVectors>
   static void multiply(const GemmArgs& args, const Tile& tile) {

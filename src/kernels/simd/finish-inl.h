@@ -72,10 +72,14 @@ HWY_INLINE void load_columns(V (&to)[kVectors], const T* values, const Patch<Acc
 template <int kVectors>
 class FloatEnding {
  public:
+  // Copied by field: a wide load of fresh narrow stores waits until all earlier stores are done.
   template <class Access>
   HWY_INLINE FloatEnding(const Finish& finish, const Patch<Access>& columns, float* out,
                          int64_t stride)
-      : finish_(finish), out_(out), stride_(stride) {
+      : finish_{finish.scale,         finish.bias, finish.addend,
+                finish.addend_stride, finish.low,  finish.high},
+        out_(out),
+        stride_(stride) {
     load_columns(scale_, finish.scale, columns, 1.0F);
     load_columns(bias_, finish.bias, columns, -0.0F);
   }

@@ -22,7 +22,14 @@ HWY_INLINE Float nan_if_nan(Float x, Float result) {
 }
 
 HWY_INLINE Float exp(Float x) {
-  return nan_if_nan(x, hn::Exp(Floats(), hn::Clamp(x, splat(-105), splat(100))));
+  if constexpr (HWY_TARGET == HWY_AVX3) {  // which scales by any power of two in one instruction
+    const Float bounded =
+        hn::Min(splat(100), hn::Max(splat(-105), x));  // in this order a NaN stays
+    const Float n = round_small(hn::Mul(bounded, splat(1.44269504F)));
+    return hn::MulByFloorPow2(exp_remainder(bounded, n), n);
+  } else {
+    return nan_if_nan(x, hn::Exp(Floats(), hn::Clamp(x, splat(-105), splat(100))));
+  }
 }
 
 HWY_INLINE Float log(Float x) {

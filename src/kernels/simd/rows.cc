@@ -150,6 +150,22 @@ void dot_rows(const DotArgs& shared_args) {
   }
 }
 
+float largest(const LargestArgs& shared_args) {
+  const LargestArgs args = shared_args;
+  Float best = splat(-kInfinity);
+  Float other = best;  // a second chain
+  auto nans = hn::MaskFalse(kTag);
+  for (int64_t row = 0; row < args.rows; ++row) {
+    for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      const Float x = access.load(kTag, args.matrix + row * args.row_stride + at);
+      nans = hn::Or(nans, hn::IsNaN(x));
+      other = hn::Max(other, access.keep_or(args.is_magnitude ? hn::Abs(x) : x, other));
+      std::swap(best, other);
+    });
+  }
+  return hn::AllFalse(kTag, nans) ? hn::ReduceMax(kTag, hn::Max(best, other)) : NAN;
+}
+
 // The mean is taken as a rough value plus a correction, which keeps data far from zero accurate.
 void norm_rows(const NormArgs& shared_args) {
   const NormArgs args = shared_args;
@@ -297,6 +313,7 @@ namespace corten::kernels {
 
 const Variants<SoftmaxFn> kSoftmaxRows = CORTEN_VARIANTS(softmax_plain, softmax_rows);
 const Variants<DotFn> kDotRows = CORTEN_VARIANTS(nullptr, dot_rows);
+const Variants<LargestFn> kLargest = CORTEN_VARIANTS(nullptr, largest);
 const Variants<NormFn> kNormRows = CORTEN_VARIANTS(norm_plain, norm_rows);
 const Variants<ReduceFn> kReduce = CORTEN_VARIANTS(reduce_plain, reduce);
 

@@ -35,14 +35,38 @@ constexpr int64_t panel_offset(int64_t col, int64_t panel_stride) {
   return col / kPanelCols * panel_stride + col % kPanelCols;
 }
 
-// The first of `count` tiles below each other, and its share of the fetching ahead.
+// Walks through the weights that come next, a run in each panel. It makes one stream, which the
+// hardware then follows too: several streams at once reach only two thirds of the bandwidth.
+struct Fetcher {
+  uintptr_t next;
+  uintptr_t run_end;
+  int64_t step;  // all in bytes
+  int64_t run;
+  int64_t panel;
+
+  template <int kCount>
+  HWY_INLINE void fetch() {
+    unrolled<kCount>([&](auto) CORTEN_INLINE_LAMBDA {
+      __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);
+      next += step;
+    });
+    if (kIsWide && HWY_UNLIKELY(next >= run_end)) {
+      run_end += panel;
+      next = run_end - run;
+    }
+  }
+};
+
+// For each step of a tall tile.
+inline constexpr int kFetches = kIsWide ? 2 : 1;
+
+// The first of `count` tiles below each other.
 struct Tile {
   int64_t count;
   int64_t row;
   int64_t col;
   int64_t cols;
-  uintptr_t ahead;
-  int64_t ahead_step;
+  Fetcher* fetcher;
 };
 
 // Where a part of a vector is dear to reach, a tile at the right edge goes through memory.
@@ -85,8 +109,7 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
   const int64_t panel_stride = args.panel_stride;
   const int64_t b_step = args.b_step;
   const float* b = args.b + panel_offset(tile.col, panel_stride);
-  const int64_t panel_bytes = panel_stride * int64_t{sizeof(float)};
-  const int64_t two_steps = 2 * tile.ahead_step;
+  Fetcher fetcher = *tile.fetcher;
   for (int64_t segment = 0; segment < args.segments; ++segment) {
     const float* const* starts = args.a + segment * args.a_stride + tile.row;
     bool all_zero = std::is_same_v<Sum, Float>;
@@ -98,30 +121,19 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
     }
     std::array<const float*, kRows> a;
     unrolled<kRows>([&](auto row) CORTEN_INLINE_LAMBDA { a[row] = starts[row] + args.a_offset; });
-    // A wide tile fetches from two pairs of panels in turn.
-    uintptr_t ahead = tile.ahead + segment * depth * tile.ahead_step;
-    int64_t hop = kIsWide ? 2 * panel_bytes : tile.ahead_step;
+
     for (int64_t k = 0; k < depth; ++k, b += b_step) {
+      // With few rows the loads have no time to spare, but narrow panels are too short for the
+      // hardware to fetch ahead.
+      if constexpr (kRows >= 3) {
+        fetcher.fetch<kFetches>();
+      } else if constexpr (Arithmetic::kIsNarrow) {
+        fetcher.fetch<(kVectors * kLanes + kPanelCols - 1) / kPanelCols>();
+      }
       Float weights[kVectors];
       unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
         weights[vector] = hn::LoadU(kTag, b + panel_offset(vector * kLanes, panel_stride));
       });
-      if constexpr (kRows >= 3) {  // with fewer rows, the loads have no time to spare
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-        if constexpr (kIsWide) {
-          __builtin_prefetch(reinterpret_cast<const void*>(ahead + panel_bytes), 0, 2);
-        }
-        ahead += hop;
-        if constexpr (kIsWide) hop = two_steps - hop;
-      } else if constexpr (Arithmetic::kIsNarrow) {  // its panels are too short for the hardware to
-                                                     // fetch ahead
-        unrolled<(kVectors * kLanes + kPanelCols - 1) / kPanelCols>(
-            [&](auto panel) CORTEN_INLINE_LAMBDA {
-              __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(b) +
-                                                               (4 + panel) * panel_bytes),
-                                 0, 2);
-            });
-      }
       unrolled<kRows>([&](auto row) CORTEN_INLINE_LAMBDA {
         const Float x = splat_word(a[row] + k);
         unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
@@ -130,6 +142,8 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
       });
     }
   }
+  tile.fetcher->next = fetcher.next;
+  tile.fetcher->run_end = fetcher.run_end;
 }
 
 template <class Arithmetic, int kRows, int kVectors>
@@ -147,11 +161,10 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
   const bool is_direct = kHasMasks || columns.last.lanes == kLanes;
   const auto last = std::get<kHasMasks ? 0 : 1>(std::pair(columns.last, WholeVector()));
   using Last = std::remove_const_t<decltype(last)>;
-  const int64_t ahead_per_tile = args.segments * args.depth * tile.ahead_step;
+
   HWY_ALIGN std::array<hn::TFromV<Sum>, kRows * kTileCols> edge;
 
-  for (int64_t left = tile.count; left > 0;
-       --left, tile.row += kRows, tile.ahead += ahead_per_tile) {
+  for (int64_t left = tile.count; left > 0; --left, tile.row += kRows) {
     const Patch<Last> patch{tile.row, tile.col, kRows, last};
     Sum sums[kRows][kVectors];
     ending.start(sums);
@@ -187,52 +200,53 @@ using TileFn = void(const GemmArgs&, const Tile&);
 template <class Arithmetic>
 struct WordTiles {
   static constexpr int kRows = Arithmetic::kRows;
-  template <int kHeight, int kVectors>
-  static constexpr TileFn* kTile = multiply_tiles<Arithmetic, kHeight, kVectors>;
+  static constexpr int kWidest = kTileVectors;
+  static constexpr int kFetchesPerStep = kFetches;
+  template <int kHeight, int kWidth>
+  static constexpr TileFn* kTile = multiply_tiles<Arithmetic, kHeight, kWidth>;
 };
 
-// By (rows - 1) * kTileVectors + vectors - 1.
+// By (rows - 1) * Tiles::kWidest + vectors - 1.
 template <class Tiles, int... kIndex>
 constexpr std::array<TileFn*, sizeof...(kIndex)> list_tiles(
     std::integer_sequence<int, kIndex...> /*all*/) {
-  return {Tiles::template kTile<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+  return {Tiles::template kTile<kIndex / Tiles::kWidest + 1, kIndex % Tiles::kWidest + 1>...};
 }
 
 template <class Tiles>
 HWY_INLINE void run_tiles(const GemmArgs& args) {
   static constexpr auto kTiles =
-      list_tiles<Tiles>(std::make_integer_sequence<int, Tiles::kRows * kTileVectors>());
+      list_tiles<Tiles>(std::make_integer_sequence<int, Tiles::kRows * Tiles::kWidest>());
   // Rows are shared out evenly, because a tile of one or two rows waits on its loads.
   const int64_t row_tiles = (args.rows + Tiles::kRows - 1) / Tiles::kRows;
   const int64_t short_rows = row_tiles == 1 ? args.rows : args.rows / row_tiles;
   const int64_t tall_tiles = args.rows - short_rows * row_tiles;
 
   // The tiles of a column fetch the panels that will take its place, evenly over all their steps,
-  // which asks the least of the memory. A step is in bytes per panel, and leaves out no line.
-  const int64_t steps = HWY_MAX(args.segments * args.depth, 1);
-  constexpr int64_t kLongestStep = kPanelCols * int64_t{sizeof(float)} / (kIsWide ? 2 : 1);
-  const int64_t ahead_step =
-      row_tiles == 1
-          ? kLongestStep
-          : HWY_MIN(kLongestStep,
-                    (args.upcoming_floats * int64_t{sizeof(float)} - 1) / (row_tiles * steps) + 1);
+  // which asks the least of the memory. A step leaves out no line.
+  constexpr int64_t kCols = Tiles::kWidest * kLanes;
+  constexpr int64_t kLine = kPanelCols * sizeof(float);
+  const int64_t run = args.upcoming_floats * int64_t{sizeof(float)};
+  const int64_t panel = args.panel_stride * int64_t{sizeof(float)};
+  const int64_t fetches =
+      row_tiles * HWY_MAX(args.segments * args.depth, 1) * Tiles::kFetchesPerStep;
+  const int64_t step =
+      args.rows < 3
+          ? kLine
+          : HWY_MIN(kLine, (HWY_MAX(kCols / kPanelCols, 1) * run + fetches - 1) / fetches);
 
-  for (int64_t col = 0; col < args.cols; col += kTileCols) {
-    Tile tile{.count = 0,
-              .row = 0,
-              .col = col,
-              .cols = HWY_MIN(kTileCols, args.cols - col),
-              .ahead = 0,
-              .ahead_step = ahead_step};
+  for (int64_t col = 0; col < args.cols; col += kCols) {
+    const int64_t next = HWY_MAX(col + kCols, col + kPanelCols);
+    const auto first = reinterpret_cast<uintptr_t>(
+        next < args.cols ? args.b + next / kPanelCols * args.panel_stride : args.upcoming);
+    Fetcher fetcher{first, run > 0 ? first + run : UINTPTR_MAX, step, run, panel};
+    Tile tile{0, 0, col, HWY_MIN(kCols, args.cols - col), &fetcher};
     const int64_t vectors = (tile.cols + kLanes - 1) / kLanes;
-    tile.ahead = reinterpret_cast<uintptr_t>(args.upcoming) +
-                 col / kPanelCols * args.panel_stride * sizeof(float);
     for (const int64_t rows : {short_rows + 1, short_rows}) {
       tile.count = rows > short_rows ? tall_tiles : row_tiles - tall_tiles;
       if (tile.count == 0) continue;
-      kTiles[(rows - 1) * kTileVectors + vectors - 1](args, tile);
+      kTiles[(rows - 1) * Tiles::kWidest + vectors - 1](args, tile);
       tile.row += tile.count * rows;
-      tile.ahead += tile.count * steps * tile.ahead_step;
     }
   }
 }

@@ -128,16 +128,19 @@ HWY_INLINE Float power_of_two(Float rounded) {
                      hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), rounded)));
 }
 
-// e^x for x <= 0, within 2 ulp; 0 where the result would be subnormal. The polynomials in these
-// files are minimax fits on the reduced ranges.
-HWY_INLINE Float exp_nonpositive(Float x) {
-  const Float rounded = hn::MulAdd(x, splat(1.44269504F), splat(kRounder));
-  const Float n = hn::Sub(rounded, splat(kRounder));
+// e^x / 2^n within 2 ulp, for the n nearest to x / ln 2. The polynomials in these files are minimax
+// fits on the reduced ranges.
+HWY_INLINE Float exp_remainder(Float x, Float n) {
   // ln 2 in two parts, the first so short that its product with n is exact.
   const Float r =
       hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
-  const Float fraction =
-      polynomial(r, 1, 0.9999997065, 0.4999914829, 0.1666763761, 0.04189809805, 0.008290283649);
+  return polynomial(r, 1, 0.9999997065, 0.4999914829, 0.1666763761, 0.04189809805, 0.008290283649);
+}
+
+// e^x for x <= 0; 0 where the result would be subnormal.
+HWY_INLINE Float exp_nonpositive(Float x) {
+  const Float rounded = hn::MulAdd(x, splat(1.44269504F), splat(kRounder));
+  const Float fraction = exp_remainder(x, hn::Sub(rounded, splat(kRounder)));
   return hn::IfThenZeroElse(hn::Lt(x, splat(-87.3F)), hn::Mul(fraction, power_of_two(rounded)));
 }
 
