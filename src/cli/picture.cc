@@ -73,6 +73,18 @@ bool has_oversized_table(std::string_view file) {
   return false;
 }
 
+// It also reserves the declared length of a PNG chunk before it finds that the file has ended.
+bool is_cut_short(std::string_view file) {
+  for (size_t at = 8; file.starts_with("\x89PNG") && at + 8 <= file.size();) {
+    if (file.substr(at + 4, 4) == "IEND") break;
+    size_t length = 0;
+    for (const char byte : file.substr(at, 4)) length = length << 8 | static_cast<uint8_t>(byte);
+    at += 12 + length;
+    if (at > file.size()) return true;
+  }
+  return false;
+}
+
 Pixels decode(Bytes file, int channels) {
   const auto* bytes = reinterpret_cast<const stbi_uc*>(file.data());
   const auto size = static_cast<int>(std::min<size_t>(file.size(), INT32_MAX));
@@ -82,6 +94,9 @@ Pixels decode(Bytes file, int channels) {
   if (has_oversized_table(as_text(file))) {
     fail(ErrorKind::kInvalidArgument,
          "the picture cannot be decoded: a table of its codes is damaged");
+  }
+  if (is_cut_short(as_text(file))) {
+    fail(ErrorKind::kInvalidArgument, "the picture cannot be decoded: its file is cut short");
   }
   int width = 0;
   int height = 0;

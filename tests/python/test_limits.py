@@ -87,9 +87,9 @@ def test_what_fuzzing_found_in_models(body, words):
 
 
 def test_a_cache_with_too_few_axes():
-    model = parse("""g (float[1, 1, 8] q, float[4] past, int32[1] ends, int32 total) => (float[?] y) {
+    model = parse("""g (float[1, 1, 8] q, float[4] past, int32[1] ends, int32 n) => (float[?] y) {
         y, k, v = com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1>
-            (q, q, q, past, past, ends, total)
+            (q, q, q, past, past, ends, n)
     }""")
     with pytest.raises(corten.Error, match=r"GroupQueryAttention.*ax[ie]s"):
         corten.InferenceSession(model.SerializeToString())
@@ -116,6 +116,12 @@ def test_a_machine_of_sixty_thousand_cpus(tmp_path):
 def test_a_jpeg_with_too_many_codes(tmp_path):
     (tmp_path / "p.jpg").write_bytes(b"\xff\xd8\xff\xc4\x10\x03\x00" + b"\xff" * 4096)
     assert "table of its codes" in refusal("run", ROOT / "demo/digits.onnx", tmp_path / "p.jpg")
+
+
+def test_a_png_that_promises_two_gigabytes(tmp_path):
+    whole = (ROOT / "demo/seven.png").read_bytes()
+    (tmp_path / "p.png").write_bytes(whole[: whole.index(b"IDAT") - 4] + b"\x7f\xff\xff\xffIDAT")
+    assert "cut short" in refusal("run", ROOT / "demo/digits.onnx", tmp_path / "p.png", **capped())
 
 
 def test_the_memory_limit():
