@@ -134,10 +134,11 @@ void Scheduler::pair_steps(Call& call, Dim cols) {
 
 // `as_matrix` takes a place of the output's shape, or of that with one column, to [batch, rows,
 // cols].
-void Scheduler::add_epilogue(Call& call, const std::function<Place(const Place&)>& as_matrix) {
+void Scheduler::add_epilogue(Call& call, const std::function<Place(const Place&)>& as_matrix,
+                             std::optional<int> column_axis) {
   graph::Product parts = *graph::Product::of(node_);
   const op::Epilogue& epilogue = parts.epilogue();
-  const int columns = parts.column_axis();
+  const int columns = column_axis.value_or(parts.column_axis());
   for (int slot = 0; slot < kSlotCount; ++slot) {
     if (!parts.slots[slot]) continue;
     Place place = place_of(parts.slots[slot].get());
@@ -192,6 +193,14 @@ Scheduler::Call Scheduler::multiply_blocks(const op::Blocks& blocks) {
       cat(blocks.quantizes_rows ? "int8 " : "", "matmul by ", blocks.bits, "-bit blocks")};
 }
 
+// Narrows the output and the epilogue of a plain matrix product; its B is the caller's to choose.
+Scheduler::Call Scheduler::for_columns(Call call, Dim first, Dim count) {
+  for (size_t index = 0; index < call.operands.size(); index += index == 0 ? 3 : 1) {
+    call.operands[index] = call.operands[index].sliced(2, first, count);
+  }
+  return call;
+}
+
 Place Scheduler::place(const op::MatMul& matmul) {
   const Shape& shape = output_shape();
   const Shape batch = leading(shape, 2);
@@ -212,13 +221,28 @@ Place Scheduler::place(const op::MatMul& matmul) {
   // With one B for all, the batch is just more rows.
   const bool is_shared = product(b.dims, 0, b.rank() - 2) == 1;
   const Shape matrix = is_shared ? Shape{1, product(batch) * rows} : Shape{product(batch), rows};
+  const auto for_each_batch = [&](const Place& panels) {
+    return is_shared
+               ? panels
+               : panels.broadcast_to(joined(batch, {panels.dims.end() - 3, panels.dims.end()}));
+  };
+  // Few rows read B once or twice, so packing it would be most of their work. Its whole panels are
+  // read where they are.
+  Dim unpacked = 0;
   Call call;
   if (matmul.blocks) {
     call = multiply_blocks(*matmul.blocks);
   } else {
-    b = pack_words(is_shared ? reshaped(b, b_matrix) : b, 1);
-    if (!is_shared) b = b.broadcast_to(joined(batch, {b.dims.end() - 3, b.dims.end()}));
-    call = {KernelId::kMatMul, {{}, spread_rows(in_words(input(0))), b}, {}, "matmul"};
+    if (is_shared) b = reshaped(b, b_matrix);
+    if (type == DType::kFloat32 && result_.buffers[b.buffer].kind != BufferInfo::Kind::kConstant &&
+        b.has_dense_rows() && matrix[1].facts().high <= 2 * kernels::kTileRows) {
+      unpacked = floor_div(shape.back(), kPanelCols) * kPanelCols;
+    }
+    const Place packed = pack_words(b.sliced(b.rank() - 1, unpacked, shape.back() - unpacked), 1);
+    call = {KernelId::kMatMul,
+            {{}, spread_rows(in_words(input(0))), for_each_batch(packed)},
+            {},
+            "matmul"};
     choose_arithmetic(call, type);
   }
   const auto as_matrix = [&](const Place& place) {
@@ -229,6 +253,16 @@ Place Scheduler::place(const op::MatMul& matmul) {
   if (is_shared) pair_steps(call, shape.back());
   Place out = new_output();
   call.operands[0] = as_matrix(out);
+  if (unpacked != 0) {
+    const int last = b.rank() - 1;
+    const Place panels =
+        split_axis(b.sliced(last, 0, unpacked), last, floor_div(unpacked, kPanelCols), kPanelCols);
+    Call first = for_columns(call, 0, unpacked);
+    first.operands[2] = for_each_batch(move_axis(panels, last, last - 1));
+    run(std::move(first));
+    if (unpacked == shape.back()) return out;
+    call = for_columns(std::move(call), unpacked, shape.back() - unpacked);
+  }
   run(std::move(call));
   return out;
 }

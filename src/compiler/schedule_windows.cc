@@ -1,5 +1,6 @@
 // Convolution and pooling.
 #include "compiler/scheduler.h"
+#include "kernels/planar.h"
 #include "kernels/winograd.h"
 
 namespace corten::compiler {
@@ -9,9 +10,27 @@ using graph::product;
 using kernels::kPanelCols;
 using Window = std::vector<op::WindowAxis>;
 
+constexpr float kZero = 0;
+constexpr float kLowest = -std::numeric_limits<float>::infinity();
+
+// Channels, images, spatial axes.
+Order planes_first(int rank) {
+  Order order = logical_order(rank);
+  std::swap(order[0], order[1]);
+  return order;
+}
+
+bool is_plain_3x3(const Window& window) {
+  const auto is_plain_3 = [](const op::WindowAxis& axis) {
+    return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  return (window.size() == 2 || (window.size() == 3 && window[0].is_pointwise())) &&
+         std::ranges::all_of(std::span(window).last(2), is_plain_3);
+}
+
 // The kernels see three spatial axes; the missing ones have size 1.
-Place with_three_axes(Place image) {
-  while (image.rank() < 5) image = split_axis(image, 1, 1, image.dims[1]);
+Place with_three_axes(Place image, int first = 1) {
+  while (image.rank() < 5) image = split_axis(image, first, 1, image.dims[first]);
   return image;
 }
 
@@ -36,41 +55,40 @@ std::string describe(const Window& window) {
 
 }  // namespace
 
+// A dense copy in the larger `shape`. `padding` must outlive the schedule.
+Place Scheduler::padded(const Place& image, const Shape& shape, const Shape& before,
+                        const float& padding) {
+  Place whole = new_temporary(image.type, shape);
+  Place inside = whole;
+  for (int axis = 0; axis < image.rank(); ++axis) {
+    inside = inside.sliced(axis, before[axis], image.dims[axis]);
+  }
+  const Value filler{
+      .type = DType::kFloat32, .shape = {}, .data = std::as_bytes(std::span(&padding, 1))};
+  if (shape != image.dims) copy(whole, place_of(&filler).broadcast_to(shape));
+  copy(inside, image);
+  return whole;
+}
+
 // Pads a channels-last image, and views each output column's taps along the last axis as one long
 // pixel. An image of few channels then has runs long enough for the GEMM core.
 Place Scheduler::padded_pixels(const Place& image, Window& window) {
-  static constexpr float kZero = 0;
   Shape shape = image.dims;
+  Shape before(shape.size(), 0);
   for (size_t axis = 0; axis < window.size(); ++axis) {
-    shape[axis + 1] = window[axis].pad_before + shape[axis + 1] + window[axis].pad_after;
+    before[axis + 1] = std::exchange(window[axis].pad_before, 0);
+    shape[axis + 1] = before[axis + 1] + shape[axis + 1] + std::exchange(window[axis].pad_after, 0);
   }
-  Place padded = new_temporary(image.type, shape);
-  Place inside = padded;
-  for (int axis = 0; axis < std::ssize(window); ++axis) {
-    inside =
-        inside.sliced(axis + 1, std::exchange(window[axis].pad_before, 0), image.dims[axis + 1]);
-    window[axis].pad_after = 0;
-  }
-  const Value zero{
-      .type = DType::kFloat32, .shape = {}, .data = std::as_bytes(std::span(&kZero, 1))};
-  if (shape != image.dims) copy(padded, place_of(&zero).broadcast_to(shape));
-  copy(inside, image);
-
-  padded = padded.sliced(padded.rank() - 2, 0, output_shape().back(), window.back().stride);
-  padded.dims.back() = padded.dims.back() * window.back().taps;
+  Place pixels = padded(image, shape, before, kZero)
+                     .sliced(image.rank() - 2, 0, output_shape().back(), window.back().stride);
+  pixels.dims.back() = pixels.dims.back() * window.back().taps;
   window.back() = {};
-  return padded;
+  return pixels;
 }
 
 // Chosen from the weights alone, so that fixing a shape does not change a result.
 std::optional<Place> Scheduler::winograd_weights(const op::Conv& conv, const Place& packed) {
-  const auto is_plain_3 = [](const op::WindowAxis& axis) {
-    return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  const bool is_planar =
-      conv.window.size() == 2 || (conv.window.size() == 3 && conv.window[0].is_pointwise());
-  if (!optimizes_ || conv.groups != 1 || !is_planar ||
-      !std::ranges::all_of(std::span(conv.window).last(2), is_plain_3) ||
+  if (!optimizes_ || conv.groups != 1 || !is_plain_3x3(conv.window) ||
       result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant) {
     return std::nullopt;
   }
@@ -141,6 +159,72 @@ void Scheduler::run_window(Call call) {
   run(std::move(call));
 }
 
+// Whether the node's vectors would be emptier along its channels than along its lines.
+bool Scheduler::suits_planes(const Window& window) const {
+  const Value* image = node_->inputs[0];
+  const int64_t inputs = image->dim(1).facts().high;
+  const int64_t outputs = output_shape()[1].facts().high;
+  const auto* conv = node_->as<op::Conv>();
+  int64_t taps = 1;
+  for (const op::WindowAxis& axis : window) taps *= std::min<int64_t>(axis.taps, kPanelCols);
+
+  const int64_t groups = conv != nullptr ? conv->groups : 1;
+  // Turning many channels into planes pays only for a wide window that Winograd does not serve.
+  const bool pays_to_turn =
+      conv != nullptr && groups == 1 && outputs <= 4 && taps >= 5 && !is_plain_3x3(window);
+  const bool has_few_channels = inputs <= 4 ? outputs / groups < kPanelCols : pays_to_turn;
+  return optimizes_ && !waiting_ && has_few_channels && image->type == DType::kFloat32 &&
+         window.back().stride <= kernels::kMaxLineStride &&
+         output_shape().back().facts().high >= kernels::kLineMultiple;
+}
+
+// With room for the output, and without what only a convolution or a pool has.
+Scheduler::Call Scheduler::call_on_planes(KernelId kernel, const Window& window,
+                                          const float& padding) {
+  const Place image = input(0);
+  Shape shape = image.dims;
+  Shape before = {0, 0};
+  for (const op::WindowAxis& axis : window) {
+    const size_t at = before.size();
+    const Dim outputs = output_shape()[at];
+    const Dim starts = at + 1 < shape.size() ? (outputs - 1) * axis.stride + 1
+                                             : ceil_div(outputs, kernels::kLineMultiple) *
+                                                   kernels::kLineMultiple * axis.stride;
+    before.push_back(axis.pad_before);
+    shape[at] = max(axis.pad_before + shape[at], starts + (axis.taps - 1) * axis.dilation);
+  }
+  const Shape sizes = with_three_axes(image, 2).dims;
+  return {kernel,
+          {{}, with_three_axes(padded(image, shape, before, padding), 2)},
+          joined(window_params(window, output_shape()), {sizes.begin() + 2, sizes.end()})};
+}
+
+// From the output's shape to [channels, lines, width].
+Place Scheduler::as_lines(const Place& planes) {
+  const Shape& shape = planes.dims;
+  return reshaped(planes.permuted(planes_first(planes.rank())),
+                  {shape[1], shape[0] * product(shape, 2, shape.size() - 1), shape.back()});
+}
+
+Place Scheduler::run_on_planes(Call call) {
+  Place out = new_output(planes_first(static_cast<int>(output_shape().size())));
+  call.operands[0] = as_lines(out);
+  run(std::move(call));
+  return out;
+}
+
+// `weights` is [groups, taps, channels, outputs].
+Place Scheduler::convolve_planes(const op::Conv& conv, const Place& weights) {
+  Call call = call_on_planes(KernelId::kPlanarConv, conv.window, kZero);
+  call.label = cat("planar_conv ", describe(conv.window));
+  call.operands.push_back(dense_as(
+      weights, {conv.groups, product(weights.dims, 1, weights.rank() - 1), weights.dims.back()}));
+  add_epilogue(
+      call, [&](const Place& place) { return as_lines(place); },
+      static_cast<int>(output_shape().size()) - 1);
+  return run_on_planes(std::move(call));
+}
+
 Place Scheduler::place(const op::Conv& conv) {
   const Shape& shape = output_shape();
   const int rank = static_cast<int>(shape.size());
@@ -151,6 +235,7 @@ Place Scheduler::place(const op::Conv& conv) {
   const Dim group_outputs = floor_div(shape[1], conv.groups);
   const Place weights =
       move_axis(split_axis(input(1).permuted(order), 0, conv.groups, group_outputs), 1, rank);
+  if (suits_planes(window)) return convolve_planes(conv, weights);
   const bool has_few_channels = image.type == DType::kFloat32 &&
                                 (group_outputs == 2 || group_outputs == 4 || group_outputs == 8);
   const bool is_depthwise = conv.groups > 1 && weights.dims[rank - 1] == group_outputs &&
@@ -216,6 +301,14 @@ Place Scheduler::place(const op::Conv& conv) {
 }
 
 Place Scheduler::place(const op::Pool& pool) {
+  const bool is_max = pool.op == PoolOp::kMax;
+  const std::string label = cat(is_max ? "max_pool " : "average_pool ", describe(pool.window));
+  if (suits_planes(pool.window)) {
+    Call call = call_on_planes(KernelId::kPlanarPool, pool.window, is_max ? kLowest : kZero);
+    call.params.emplace_back(static_cast<int64_t>(pool.op));
+    call.label = "planar_" + label;
+    return run_on_planes(std::move(call));
+  }
   const Shape& shape = output_shape();
   const Order order = channels_last(static_cast<int>(shape.size()));
   const Place image = with_three_axes(in_words(input(0).permuted(order)));
@@ -223,7 +316,7 @@ Place Scheduler::place(const op::Pool& pool) {
   run_window({KernelId::kPool,
               {reshaped(out.permuted(order), {1, shape[0] * product(shape, 2), shape[1]}), image},
               joined(window_params(pool.window, shape), {static_cast<int64_t>(pool.op)}),
-              cat(pool.op == PoolOp::kMax ? "max_pool " : "average_pool ", describe(pool.window))});
+              label});
   return out;
 }
 

@@ -110,12 +110,21 @@ class Scheduler {
   Place pack(const Place& matrix, int depth_axes, int group = 1);
   Place pack_words(const Place& matrix, int depth_axes);
   void pair_steps(Call& call, Dim cols);
+  static Call for_columns(Call call, Dim first, Dim count);
   Call multiply_blocks(const op::Blocks& blocks);
   std::optional<Place> winograd_weights(const op::Conv& conv, const Place& packed);
   bool runs_in_bands(const op::Conv& conv) const;
   void run_window(Call call);
+  Place padded(const Place& image, const Shape& shape, const Shape& before, const float& padding);
+  bool suits_planes(const std::vector<op::WindowAxis>& window) const;
+  Call call_on_planes(KernelId kernel, const std::vector<op::WindowAxis>& window,
+                      const float& padding);
+  Place as_lines(const Place& planes);
+  Place run_on_planes(Call call);
+  Place convolve_planes(const op::Conv& conv, const Place& weights);
   Place padded_pixels(const Place& image, std::vector<op::WindowAxis>& window);
-  void add_epilogue(Call& call, const std::function<Place(const Place&)>& as_matrix);
+  void add_epilogue(Call& call, const std::function<Place(const Place&)>& as_matrix,
+                    std::optional<int> column_axis = {});
 
   void hand_over(const Place& to, const Place& from);
   void carry_over(const op::Loop& loop, const std::vector<Place>& carried, action::Assign assign);

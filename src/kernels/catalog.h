@@ -37,6 +37,8 @@
   X(kPool, pool)                      \
   X(kConvDepthwise, conv_depthwise)   \
   X(kConvPool, conv_pool)             \
+  X(kPlanarConv, planar_conv)         \
+  X(kPlanarPool, planar_pool)         \
   X(kAttention, attention)
 
 // C names, because ahead-of-time object files refer to them.

@@ -114,12 +114,8 @@ class Pool {
     blocks_.run(data, range, scratch, padding, [&](int64_t first, int64_t, WindowArgs& args) {
       args.out = as<float>(data[0] + first * args.channels * (args.has_bytes ? 1 : 4));
       std::array<float, Channelwise::kMaxBlockPixels> divisors;
-      for (int64_t pixel = 0; pixel < args.pixels && op_ != PoolOp::kMax; ++pixel) {
-        const bool with_padding = op_ == PoolOp::kAverageWithPadding;
-        divisors[pixel] =
-            op_ == PoolOp::kSum
-                ? 1
-                : static_cast<float>(blocks_.window().taps_within(first + pixel, with_padding));
+      if (op_ != PoolOp::kMax) {
+        blocks_.window().find_divisors(op_, first, args.pixels, divisors.data());
         args.divisors = divisors.data();
       }
       pool_(args);

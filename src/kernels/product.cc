@@ -33,8 +33,12 @@ Product::Product(const Request& request, const Core& core, size_t own_params, in
   rows_ = output.dim(1);
   cols_ = output.dim(2);
   expect(size_of(request.operands[1].type) == 4 && size_of(b.type) == 4 && b.rank >= 3 &&
-         b.is_dense(b.rank - 3) && b.dim(-1) == kPanelCols &&
+         b.has_dense_rows() && b.dim(-1) == kPanelCols &&
          b.dim(-2) == checked_mul(segments, depth) && b.dim(-3) == ceil_div(cols_, kPanelCols));
+  const bool is_packed = b.is_dense(b.rank - 3);
+  expect(is_packed || (core.gemm == kGemm[request.isa] && !core.has_paired_columns));
+  panel_stride_ = is_packed ? b.dim(-2) * kPanelCols : b.dim(-3) > 1 ? b.stride(-3) : 0;
+  b_step_ = is_packed || b.dim(-2) == 1 ? kPanelCols : b.stride(-2);
   operations_ = 2 * static_cast<double>(output.count()) * static_cast<double>(b.dim(-2)) *
                 core.steps_per_word * (core.paired != nullptr ? 0.75 : 1);
   choose_blocks(output.dim(0), request.threads);
@@ -163,9 +167,10 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
   std::array<float, kStripCols> scales;
   args.rows = block.rows;
   args.zeros = as<float>(scratch + zeros_at_);
-  args.panel_stride = panel_stride();
+  args.panel_stride = panel_stride_;
+  args.b_step = b_step_;
   args.c_stride = epilogue_.output_stride();
-  args.upcoming_floats = passes.segments * passes.depth * kPanelCols;
+  args.upcoming_floats = b_step_ == kPanelCols ? passes.segments * passes.depth * kPanelCols : 0;
 
   // Each pass crosses all strips while its part of A is in cache, unless the sums cannot wait.
   struct Place {
@@ -176,7 +181,7 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
   const int64_t end_strip = block.first_strip + block.strips;
   const int64_t strips_at_once = epilogue_.is_staged() ? 1 : block.strips;
   const auto b_at = [&](const Place& at) {
-    return b + at.strip * strip_stride() + (at.segment * passes.all_depth + at.offset) * kPanelCols;
+    return b + at.strip * strip_stride() + (at.segment * passes.all_depth + at.offset) * b_step_;
   };
   for (Place at{block.first_strip, 0, 0}, next; at.strip < end_strip; at = next) {
     args.segments = std::min(passes.segments, passes.all_segments - at.segment);

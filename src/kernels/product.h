@@ -24,7 +24,8 @@ Core narrow_core(const Request& request);
 Core paired_core(const Request& request);
 
 // Operands: the output, A, and packed B, whose last axes are [panels, segments * depth, 16]; for B
-// in blocks, its scales and zeros; for paired columns, their terms; then the epilogue's.
+// in blocks, its scales and zeros; for paired columns, their terms; then the epilogue's. A plain
+// float32 B may have any strides between its rows of 16.
 class Product {
  public:
   // Consecutive strips of columns, over one block of rows.
@@ -75,9 +76,9 @@ class Product {
   void run_whole(Data data, const float* const* table, const float* zeros, const float* b,
                  std::byte* scratch) const {
     const Epilogue::Corner corner{};
-    core_.gemm({rows_, cols_, table, rows_, 0, segments_, depth_, zeros, b, panel_stride(),
+    core_.gemm({rows_, cols_, table, rows_, 0, segments_, depth_, zeros, b, panel_stride_,
                 epilogue_.output(data, corner, scratch), epilogue_.output_stride(), false,
-                epilogue_.finish(data, corner), b + strip_stride(), 0});
+                epilogue_.finish(data, corner), b + strip_stride(), 0, b_step_});
     epilogue_.map(data, corner, rows_, cols_, scratch);
   }
 
@@ -100,8 +101,7 @@ class Product {
     int64_t depth;
   };
 
-  int64_t panel_stride() const { return segments_ * depth_ * kPanelCols; }
-  int64_t strip_stride() const { return segments_ * depth_ * kStripCols; }
+  int64_t strip_stride() const { return panel_stride_ * (kStripCols / kPanelCols); }
   PairedColumns<const float> paired_columns(Data data) const {
     return {as<float>(data[3]), ceil_div(cols_, kPanelCols)};
   }
@@ -120,6 +120,8 @@ class Product {
   int64_t cols_ = 0;
   int64_t segments_ = 0;
   int64_t depth_ = 0;
+  int64_t panel_stride_ = 0;
+  int64_t b_step_ = 0;
   int64_t block_rows_ = 0;
   int64_t row_blocks_ = 0;
   int64_t strips_ = 0;

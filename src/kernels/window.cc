@@ -121,19 +121,31 @@ void Window::point_by_pixel(const float* input, int64_t first, int64_t count, co
   }
 }
 
-int64_t Window::taps_within(int64_t pixel, bool with_padding) const {
-  int64_t product = 1;
-  for (int index = 2; index >= 0; --index) {
-    const Axis& axis = axes_[index];
-    const int64_t start = pixel % axis.outputs * axis.stride - axis.pad_before;
-    pixel /= axis.outputs;
-    const int64_t end = input_.dims[index + 1] + (with_padding ? axis.pad_after : 0);
-    const int64_t first = with_padding || start >= 0 ? 0 : ceil_div(-start, axis.dilation);
-    const int64_t last =
-        std::min(axis.taps, ceil_div(std::max<int64_t>(end - start, 0), axis.dilation));
-    product *= std::max<int64_t>(last - first, 0);
+inline int64_t Window::taps_within(int index, int64_t output, bool with_padding) const {
+  const Axis& axis = axes_[index];
+  const int64_t start = output * axis.stride - axis.pad_before;
+  const int64_t room = input_.dims[index + 1] + (with_padding ? axis.pad_after : 0) - start;
+  const int64_t first = with_padding || start >= 0 ? 0 : ceil_div(-start, axis.dilation);
+  const int64_t end = room > (axis.taps - 1) * axis.dilation
+                          ? axis.taps
+                          : ceil_div(std::max<int64_t>(room, 0), axis.dilation);
+  return std::max<int64_t>(end - first, 0);
+}
+
+void Window::find_divisors(PoolOp op, int64_t first, int64_t count, float* divisors) const {
+  if (op == PoolOp::kSum) {
+    std::fill_n(divisors, count, 1);
+    return;
   }
-  return product;
+  const auto& [deep, tall, wide] = axes_;
+  const bool with_padding = op == PoolOp::kAverageWithPadding;
+  for (int64_t line = first / wide.outputs, x = first % wide.outputs; count > 0; ++line, x = 0) {
+    const int64_t lines = taps_within(0, line / tall.outputs % deep.outputs, with_padding) *
+                          taps_within(1, line % tall.outputs, with_padding);
+    for (; x < wide.outputs && count > 0; ++x, --count) {
+      *divisors++ = static_cast<float>(lines * taps_within(2, x, with_padding));
+    }
+  }
 }
 
 }  // namespace corten::kernels

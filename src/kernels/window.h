@@ -1,6 +1,7 @@
 // A window sliding over a channels-last image, as a table of pointers to pixels.
 #pragma once
 
+#include "base/operations.h"
 #include "kernels/gemm.h"
 
 namespace corten::kernels {
@@ -44,8 +45,8 @@ class Window {
   void point_by_pixel(const float* input, int64_t first, int64_t count, const float* padding,
                       const float** table) const;
 
-  // How many taps of an output pixel lie in the image, or in the image and its stated padding.
-  int64_t taps_within(int64_t pixel, bool with_padding) const;
+  // What an average or a sum is divided by, for `count` output pixels from `first` on.
+  void find_divisors(PoolOp op, int64_t first, int64_t count, float* divisors) const;
 
  private:
   // Output pixels that follow each other along a row.
@@ -57,6 +58,9 @@ class Window {
     int64_t length;
   };
   Stretch stretch_at(const float* input, int64_t pixel, int64_t most) const;
+
+  // How many taps of an output lie in the image, or in the image and its stated padding.
+  int64_t taps_within(int index, int64_t output, bool with_padding) const;
 
   View input_;
   std::array<Axis, 3> axes_;

@@ -91,6 +91,21 @@ TEST(Kernels, MatMul) {
   }
 }
 
+TEST(Kernels, FewRowsAgainstAnUnpackedMatrix) {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    Trial t(seed);
+    const int64_t batch = t.random.between(1, 3);
+    const int64_t rows = t.random.between(1, 12);
+    const int64_t depth = seed % 10 == 1 ? 1700 : t.size(70);
+    const int64_t cols = t.size(140);
+    const std::string a = t.feed({batch, rows, depth}, 0);
+    const std::string b = seed % 2 == 0 ? t.feed({batch, depth, cols}, t.random.pick({0, 3}))
+                                        : t.feed({depth, cols}, t.random.pick({0, 3}));
+    t.check(t.finish(t.op("MatMul", {a, b}), {batch, rows, cols}, {cols}),
+            depth > 100 ? 1e-4 : 1e-5);
+  }
+}
+
 struct Geometry {
   Ints input;  // images, channels, spatial axes
   Ints taps;
@@ -241,6 +256,65 @@ TEST(Kernels, ConvolutionInBands) {
     const Names steps = operations(load(t.model()));
     EXPECT_TRUE(std::ranges::any_of(steps, [](const std::string& step) {
       return step.starts_with("conv") && step.find(", ") != std::string::npos;
+    })) << join(steps, "; ");
+  }
+}
+
+TEST(Kernels, WindowsOnPlanes) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    Trial t(seed);
+    const bool is_conv = seed % 3 != 0;
+    const bool is_deep = seed % 12 == 1;
+    const int64_t channels = is_deep ? 21 : t.random.between(1, 4);
+    const int64_t groups = is_deep || t.random.coin() ? 1 : channels;
+    const int64_t outputs =
+        is_conv ? groups * t.random.between(1, is_deep ? 4 : 12 / groups) : channels;
+    Ints input = {t.random.between(1, 2), channels};
+    Ints output = {input[0], outputs};
+    Ints filter = {outputs, channels / groups};
+    Ints strides;
+    Ints dilations;
+    const int64_t axes = t.random.between(1, 3);
+    Ints pads(2 * axes);
+    for (int64_t axis = 0; axis < axes; ++axis) {
+      const bool is_last = axis + 1 == axes;
+      const int64_t taps = is_deep && is_last ? 5 : t.random.between(1, 3);
+      const int64_t size =
+          !is_last ? t.random.between(5, 7) : t.random.between(41, axes == 1 ? 2500 : 90);
+      strides.push_back(t.random.between(1, is_last ? 2 : 3));
+      dilations.push_back(t.random.between(1, 2));
+      pads[axis] = t.random.between(0, taps - 1);
+      pads[axes + axis] = t.random.between(0, taps - 1);
+      input.push_back(size);
+      filter.push_back(taps);
+      output.push_back((size + pads[axis] + pads[axes + axis] - (taps - 1) * dilations.back() - 1) /
+                           strides.back() +
+                       1);
+    }
+    std::vector<Attribute> window = {{"kernel_shape", Ints(filter.begin() + 2, filter.end())},
+                                     {"strides", strides},
+                                     {"dilations", dilations},
+                                     {"pads", pads}};
+    Declared declared(input.begin(), input.end());
+    if (t.random.coin()) declared.back() = "width";
+    t.inputs.push_back(at_page_end(t.random.floats(input)));
+    std::string y = t.input("x", DType::kFloat32, declared);
+    if (is_conv) {
+      window.emplace_back("group", static_cast<int>(groups));
+      Ints vector(axes + 1, 1);
+      vector[0] = outputs;
+      y = t.finish(t.op("Conv", {y, t.weights(filter)}, window), output, vector);
+    } else {
+      window.emplace_back("ceil_mode", static_cast<int>(t.random.coin()));
+      if (seed % 2 == 0) {
+        window.emplace_back("count_include_pad", static_cast<int>(t.random.coin()));
+      }
+      y = t.op(seed % 2 == 0 ? "AveragePool" : "MaxPool", {y}, window);
+    }
+    t.check(y, 2e-5);
+    const Names steps = operations(load(t.model()));
+    EXPECT_TRUE(std::ranges::any_of(steps, [](const std::string& step) {
+      return step.starts_with("planar_");
     })) << join(steps, "; ");
   }
 }

@@ -225,10 +225,10 @@ class IntegerEnding {
 };
 
 // For vectors that are the only ones in their columns.
-template <int kRows, class Access>
-HWY_INLINE void finish_floats(const Finish& finish, Float (&sums)[kRows][1],
+template <int kRows, int kVectors, class Access>
+HWY_INLINE void finish_floats(const Finish& finish, Float (&sums)[kRows][kVectors],
                               const Patch<Access>& patch, float* out, int64_t stride) {
-  FloatEnding<1>(finish, patch, out, stride).end(sums, patch);
+  FloatEnding<kVectors>(finish, patch, out, stride).end(sums, patch);
 }
 
 }  // namespace corten::kernels::HWY_NAMESPACE

@@ -225,15 +225,30 @@ void sum_along(const float* in, float* out, const ReduceArgs& args, double divis
   }
 }
 
+// Calls `body(first_row, end_row, at, access)` for a few rows of each vector of columns. The totals
+// stay in registers over those rows, or a narrow matrix would wait for each one's store.
+template <int64_t kStep = kLanes, class Body>
+HWY_INLINE void for_runs_across(const ReduceArgs& args, const Body& body) {
+  const int64_t rows = args.count <= kLanes ? 1024 : 4;
+  for (int64_t first = 0; first < args.length; first += rows) {
+    const int64_t end = HWY_MIN(args.length, first + rows);
+    for_vectors<kStep>(0, args.count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      body(first, end, at, access);
+    });
+  }
+}
+
 void sum_across(const float* in, float* out, const ReduceArgs& args, double divisor) {
   constexpr hn::Rebind<float, decltype(kWide)> kNarrow;
   HWY_ALIGN std::array<double, kMaxReducedAcross> sums{};
-  for (int64_t row = 0; row < args.length; ++row, in += args.across) {
-    for_vectors<kLanes / 2>(0, args.count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      const auto x = hn::PromoteTo(kWide, access.load(kNarrow, in + at));
-      hn::Store(hn::Add(hn::Load(kWide, &sums[at]), x), kWide, &sums[at]);
-    });
-  }
+  for_runs_across<kLanes / 2>(args, [&](int64_t row, int64_t end, int64_t at,
+                                        auto access) CORTEN_INLINE_LAMBDA {
+    auto sum = hn::Load(kWide, &sums[at]);
+    for (; row < end; ++row) {
+      sum = hn::Add(sum, hn::PromoteTo(kWide, access.load(kNarrow, in + row * args.across + at)));
+    }
+    hn::Store(sum, kWide, &sums[at]);
+  });
   for_vectors<kLanes / 2>(0, args.count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
     const auto mean = hn::Div(hn::Load(kWide, &sums[at]), hn::Set(kWide, divisor));
     access.store(hn::DemoteTo(kNarrow, mean), kNarrow, out + at);
@@ -259,13 +274,17 @@ void extreme_along(const float* in, float* out, const ReduceArgs& args, float si
 
 void extreme_across(const float* in, float* out, const ReduceArgs& args, float sign) {
   for (int64_t col = 0; col < args.count; ++col) out[col] = -sign * kInfinity;
-  for (int64_t row = 0; row < args.length; ++row, in += args.across) {
-    for_vectors(0, args.count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      const Float x = access.load(kTag, in + at);
-      const Float best = access.load(kTag, out + at);
-      access.store(sign > 0 ? max_or_nan(x, best) : min_or_nan(x, best), kTag, out + at);
-    });
-  }
+  for_runs_across(
+      args, [&](int64_t row, int64_t end, int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+        Float best = hn::Mul(access.load(kTag, out + at), splat(sign));
+        auto nans = hn::IsNaN(best);
+        for (; row < end; ++row) {
+          const Float x = hn::Mul(access.load(kTag, in + row * args.across + at), splat(sign));
+          nans = hn::Or(nans, hn::IsNaN(x));
+          best = hn::Max(best, x);
+        }
+        access.store(hn::IfThenElse(nans, splat(NAN), hn::Mul(best, splat(sign))), kTag, out + at);
+      });
 }
 
 // The first of the best in each column. A NaN beats every number.
@@ -273,17 +292,21 @@ void best_across(const float* in, int64_t* out, const ReduceArgs& args, float si
   HWY_ALIGN std::array<float, kMaxReducedAcross> best;
   HWY_ALIGN std::array<int32_t, kMaxReducedAcross> rows{};
   best.fill(-kInfinity);
-  for (int32_t row = 0; row < args.length; ++row, in += args.across) {
-    for_vectors(0, args.count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      const Float x = hn::Mul(access.load(kTag, in + at), splat(sign));
-      const Float old = hn::Load(kTag, &best[at]);
-      const auto wins = hn::AndNot(hn::Le(x, old), hn::Eq(old, old));
-      hn::Store(hn::IfThenElse(wins, x, old), kTag, &best[at]);
-      hn::Store(hn::IfThenElse(hn::RebindMask(Ints(), wins), hn::Set(Ints(), row),
-                               hn::Load(Ints(), &rows[at])),
-                Ints(), &rows[at]);
-    });
-  }
+  for_runs_across(
+      args, [&](int64_t row, int64_t end, int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+        Float old = hn::Load(kTag, &best[at]);
+        Int place = hn::Load(Ints(), &rows[at]);
+        for (; row < end; ++row) {
+          const Float x = hn::Mul(access.load(kTag, in + row * args.across + at), splat(sign));
+          const auto wins = hn::AndNot(hn::Le(x, old), hn::Eq(old, old));
+          if (args.count <= kLanes && hn::AllFalse(kTag, wins)) continue;  // which breaks the chain
+          old = hn::IfThenElse(wins, x, old);
+          place = hn::IfThenElse(hn::RebindMask(Ints(), wins),
+                                 hn::Set(Ints(), static_cast<int32_t>(row)), place);
+        }
+        hn::Store(old, kTag, &best[at]);
+        hn::Store(place, Ints(), &rows[at]);
+      });
   std::copy_n(rows.begin(), args.count, out);
 }
 
