@@ -159,7 +159,10 @@ def test_terminate_stops_an_endless_loop():
 
 
 def test_ctrl_c_stops_it_too(tmp_path):
-    script = f"""import corten
+    # A job that a script starts in the background inherits SIGINT as ignored.
+    script = f"""import corten, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.alarm(30)
 session = corten.InferenceSession({str(save(tmp_path, parse(ENDLESS)))!r})
 try:
     print(flush=True)
