@@ -8,11 +8,10 @@
 #include "kernels/pairs.h"
 #include "kernels/simd/tiles-inl.h"
 
+#if HWY_TARGET == HWY_AVX3
 HWY_BEFORE_NAMESPACE();
 namespace corten::kernels::HWY_NAMESPACE {
 namespace {
-
-#if HWY_TARGET == HWY_AVX3
 
 void pair_rows(const PairRowsArgs& shared_args) {
   const PairRowsArgs args = shared_args;
@@ -179,11 +178,10 @@ void multiply(const GemmArgs& args) {
 
 constexpr PairedCore kCore = {pair_rows, multiply};
 
-#endif
-
 }  // namespace
 }  // namespace corten::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 
 #if HWY_ONCE
 namespace corten::kernels {
