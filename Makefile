@@ -10,7 +10,7 @@ CLANG := 19
 TIDY := clang-tidy-22
 CPP_FILES = $(shell git ls-files '*.cc' '*.cpp' '*.h' '*.c')
 
-.PHONY: build demo test bench lint format operator-list thread-test address-test cross export-test zoo zoo-models package-test ray-test soak fuzz fuzzers clang survey bench-libraries clean tools dev
+.PHONY: build demo test bench lint format operator-list pool-test thread-test address-test cross export-test zoo zoo-models package-test ray-test soak fuzz fuzzers clang survey bench-libraries clean tools dev
 
 build: tools
 	$(CONFIGURE) release
@@ -81,6 +81,12 @@ thread-test address-test: %-test: clang build
 	$(CONFIGURE_FOR_CLANG) $* -DCORTEN_HOST_COMMAND=$(CURDIR)/$(BUILD)/bin/corten
 	cmake --build build/$*
 	ctest --preset $*
+
+# The part of thread-test that builds in under a minute.
+pool-test: clang
+	$(CONFIGURE_FOR_CLANG) thread -DCORTEN_HOST_COMMAND=$(CURDIR)/$(BUILD)/bin/corten
+	cmake --build build/thread --target corten_pool_tests
+	ctest --preset thread --tests-regex pool
 
 # The C++ tests on every architecture, and on old CPUs, under qemu-user.
 CROSS := aarch64 powerpc64le s390x

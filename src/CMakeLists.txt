@@ -27,6 +27,12 @@ corten_layer(api USES compiler onnx NEEDS protozero xxhash)
 corten_layer(tools USES base NEEDS json)
 corten_layer(c USES base)
 
+# Reading the standard headers is much of these layers' build time.
+target_precompile_headers(corten_layer_graph PRIVATE graph/builder.h)
+target_precompile_headers(corten_layer_onnx PRIVATE onnx/lowering.h)
+target_precompile_headers(corten_layer_compiler PRIVATE compiler/rewrite.h)
+target_precompile_headers(corten_layer_api PRIVATE <corten/corten.h>)
+
 file(READ tools/profile_page.html page)
 file(CONFIGURE OUTPUT page/profile_page.h @ONLY
      CONTENT "inline constexpr const char* kProfilePage = R\"html(@page@)html\";\n")
@@ -106,6 +112,7 @@ endfunction()
 
 if(CORTEN_BUILD_CLI)
   corten_layer(cli USES base NEEDS cli11 fmt json stb)
+  target_precompile_headers(corten_layer_cli PRIVATE cli/commands.h <fmt/format.h>)
   add_executable(corten_cli $<TARGET_OBJECTS:corten_layer_cli>)
   add_executable(corten::cli ALIAS corten_cli)
   corten_front(corten_cli ../lib)

@@ -10,14 +10,22 @@ target_compile_options(corten_test_support PUBLIC -O0)
 target_link_libraries(corten_test_support PUBLIC corten_onnx_writer corten_gtest)
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+list(FILTER sources EXCLUDE REGEX /pool_test.cc)
 add_executable(corten_tests ${sources})
 target_compile_definitions(corten_tests PRIVATE CORTEN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(corten_tests PRIVATE corten_test_support corten_json)
+target_precompile_headers(corten_tests PRIVATE support.h)
 add_test(NAME corten_tests COMMAND corten_tests --gtest_brief=1)
 
 corten_add_test_model(corten_tests perceptron CLASS aot::Perceptron OPTIONS --max-shape batch=5)
 corten_add_test_model(corten_tests nonzero CLASS aot::NonZero OPTIONS --max-shape x=4,6)
 corten_add_test_model(corten_tests collatz CLASS aot::deep::Collatz OPTIONS --data-bytes 4096)
+
+add_executable(corten_pool_tests pool_test.cc)
+target_compile_options(corten_pool_tests PRIVATE -O0)
+target_link_libraries(corten_pool_tests PRIVATE corten_layer_base corten_layer_host corten_layer_device corten_gtest)
+target_link_options(corten_pool_tests PRIVATE -pthread LINKER:--gc-sections)
+add_test(NAME corten_pool_tests COMMAND corten_pool_tests --gtest_brief=1)
 
 add_executable(corten_faulty_kernel faulty_kernel.cc)
 target_link_libraries(corten_faulty_kernel PRIVATE corten_test_support)
