@@ -100,18 +100,17 @@ void Scheduler::pair_steps(Call& call, Dim cols) {
   // Such a matrix often meets one row at a time, and then the scaling does not pay.
   constexpr int64_t kSmallMatrix = 256 * 256;
   const Place packed = call.operands[2];
-  const bool is_conv = call.kernel == KernelId::kConv;
-  if (!optimizes_ || (!is_conv && call.kernel != KernelId::kMatMul) ||
+
+  if (!optimizes_ || call.kernel != KernelId::kMatMul ||
       result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant || !packed.is_fixed() ||
       product(leading(packed.dims, 3)) != 1) {
     return;
   }
   const int64_t panels = packed.dims.rbegin()[2].constant();
   const int64_t depth = packed.dims.rbegin()[1].constant();
-  const Dim run = call.operands[1].dims.back();
-  if (std::min(cols.constant(), depth) < kFewest ||
-      (node_->as<op::MatMul>() != nullptr && cols.constant() * depth <= kSmallMatrix) ||
-      floor_div(run, kernels::kPairPeriod) * kernels::kPairPeriod != run) {
+
+  if (std::min(cols.constant(), depth) < kFewest || cols.constant() * depth <= kSmallMatrix ||
+      depth % kernels::kPairPeriod != 0) {
     return;
   }
   const int64_t weights = panels * depth * kPanelCols;
@@ -126,7 +125,7 @@ void Scheduler::pair_steps(Call& call, Dim cols) {
       kernels::pair_columns(panels, depth, kernels::as<float>(to));
     };
   }
-  call.kernel = is_conv ? KernelId::kPairedConv : KernelId::kPairedMatMul;
+  call.kernel = KernelId::kPairedMatMul;
   call.operands[2].buffer = found->second.buffer;
   call.operands[2].offset = terms;
   call.operands.insert(call.operands.begin() + 3, found->second.sliced(0, 0, terms));

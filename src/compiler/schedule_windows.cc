@@ -283,9 +283,6 @@ Place Scheduler::place(const op::Conv& conv) {
     call.label.insert(0, "winograd_");
     call.operands.push_back(*transformed);
   }
-  // Pairs cannot skip padding, which is most of a widely dilated window.
-  const auto is_little_padded = [](const op::WindowAxis& axis) { return axis.dilation <= 4; };
-  if (std::ranges::all_of(window, is_little_padded)) pair_steps(call, shape[1]);
   if (may_wait && call.kernel == KernelId::kConv) {
     call.earlier = node_;
     waiting_ = std::move(call);

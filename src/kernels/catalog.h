@@ -29,7 +29,6 @@
   X(kNarrowMatMul, narrow_matmul)     \
   X(kBlockMatMul, block_matmul)       \
   X(kQuantizeBlocks, quantize_blocks) \
-  X(kPairedConv, paired_conv)         \
   X(kNarrowConv, narrow_conv)         \
   X(kConv, conv)                      \
   X(kWinograd, winograd_conv)         \

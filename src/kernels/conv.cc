@@ -45,10 +45,6 @@ void Conv::run_pixels(Data data, int64_t first, int64_t end, std::byte* scratch)
 
 namespace {
 
-struct PairedConv : Conv {
-  explicit PairedConv(const Request& request) : Conv(request, paired_core(request), 0) {}
-};
-
 // Its first parameter is narrow_core's.
 struct NarrowConv : Conv {
   explicit NarrowConv(const Request& request) : Conv(request, narrow_core(request), 1) {}
@@ -59,4 +55,3 @@ struct NarrowConv : Conv {
 
 CORTEN_DEFINE_KERNEL(conv, Conv);
 CORTEN_DEFINE_KERNEL(narrow_conv, NarrowConv);
-CORTEN_DEFINE_KERNEL(paired_conv, PairedConv);

@@ -9,13 +9,16 @@
 // The additions are only accurate between numbers of like size. So each row and column is scaled to
 // one size by a power of two, and whatever that does not even out runs on the plain core. The
 // choice is made row by row, so a row's bits do not depend on the others.
+//
+// Convolutions are not paired. Their inputs are often mostly zeros, which a plain sum adds exactly
+// and pairs do not; that doubled the error of a real ResNet.
 #pragma once
 
 #include "kernels/gemm.h"
 
 namespace corten::kernels {
 
-// The depth of each segment is a multiple of this.
+// The depth is a multiple of this.
 inline constexpr int64_t kPairPeriod = 8;
 
 // Scaled rows are stored a pass at a time, always this far apart, so that a tile needs one pointer
@@ -47,11 +50,11 @@ struct PairedColumns {
 // Writes PairedColumns at `terms`, and scales the columns of the packed B that follows them.
 void pair_columns(int64_t panels, int64_t depth, float* terms);
 
-// Rows of A, reached as in GemmArgs, are scaled into [passes, rows, kPairedRowStride].
+// Rows of A are scaled into [passes, rows, kPairedRowStride].
 struct PairRowsArgs {
   int64_t rows;
   const float* const* a;
-  int64_t segments;
+
   int64_t depth;
   const float* weights;
   int64_t pass_depth;  // a multiple of kPanelCols

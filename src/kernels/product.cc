@@ -44,12 +44,11 @@ Product::Product(const Request& request, const Core& core, size_t own_params, in
   choose_blocks(output.dim(0), request.threads);
   if (core.has_paired_columns) {
     const View& terms = request.operands[3];
-    expect(depth > 0 && depth % kPairPeriod == 0 && output.dim(0) == 1 &&
+    expect(segments == 1 && depth > 0 && depth % kPairPeriod == 0 && output.dim(0) == 1 &&
            terms.type == DType::kFloat32 && terms.is_dense() &&
            terms.count() == PairedColumns<float>::floats(b.dim(-3), b.dim(-2)));
-    paired_at_ =
-        scratch.add<float>(checked_mul(std::min(rows_, most_block_rows()) * kPairedRowStride,
-                                       ceil_div(b.dim(-2), paired_passes_.depth)));
+    paired_at_ = scratch.add<float>(checked_mul(
+        std::min(rows_, most_block_rows()) * kPairedRowStride, ceil_div(depth, pass_depth_)));
   }
 
   table_at_ = scratch.add<const float*>(checked_mul(std::min(rows_, kMaxBlockRows), segments));
@@ -62,24 +61,21 @@ bool Product::has_small_b() const { return cols_ * segments_ * depth_ <= kBlockF
 
 int64_t Product::most_block_rows() const {
   if (has_small_b()) return kMinBlockRows;
-  // The windows of a convolution overlap, so a row of A adds only about `depth` new floats, unless
-  // it is copied.
-  const int64_t floats = core_.has_paired_columns ? paired_passes_.depth : passes_.depth;
-  return std::clamp(kBlockFloats / std::max<int64_t>(floats, 1), kMinBlockRows, kMaxBlockRows) /
+  // The windows of a convolution overlap, so a row of A adds only about `depth` new floats.
+  return std::clamp(kBlockFloats / std::max<int64_t>(pass_depth_, 1), kMinBlockRows,
+                    kMaxBlockRows) /
          kTileRows * kTileRows;
 }
 
 void Product::choose_blocks(int64_t batch, int threads) {
   // Only float32 sums can wait in the output for a further pass.
   const bool is_one_pass = core_.has_integer_sums || core_.blocks.size > 0;
-  passes_ = {segments_, depth_, segments_, depth_};
-  if (!is_one_pass) {
-    passes_.depth = even_part(depth_, kPassDepth);
-    passes_.segments =
-        even_part(segments_, std::max<int64_t>(kPassDepth / std::max<int64_t>(depth_, 1), 1));
-  }
-  paired_passes_ = {1, segments_ * depth_, 1,
-                    round_up(even_part(segments_ * depth_, kPassDepth), kPanelCols)};
+  pass_depth_ = is_one_pass ? depth_ : even_part(depth_, kPassDepth);
+  pass_segments_ =
+      is_one_pass
+          ? segments_
+          : even_part(segments_, std::max<int64_t>(kPassDepth / std::max<int64_t>(depth_, 1), 1));
+  if (core_.has_paired_columns) pass_depth_ = round_up(pass_depth_, kPanelCols);
   strips_ = ceil_div(cols_, kStripCols);
 
   // Few rows are limited by reading B, at about the cost of four rows of arithmetic.
@@ -108,7 +104,7 @@ void Product::choose_blocks(int64_t batch, int threads) {
     split_ = Split::into(units, std::min(round_up(row_blocks_, threads), split_.tasks()));
   }
   is_one_tile_high_ = batch == 1 && rows_ <= kTileRows && split_.tasks() == 1 &&
-                      passes_.depth == depth_ && passes_.segments == segments_ && !is_one_pass &&
+                      pass_depth_ == depth_ && pass_segments_ == segments_ && !is_one_pass &&
                       !epilogue_.is_staged() && !core_.has_paired_columns;
 }
 
@@ -137,8 +133,8 @@ void Product::multiply_paired(Data data, const Block& block, const GemmArgs& pla
   std::array<float, kMaxBlockRows> offsets;
 
   auto* scaled = as<float>(scratch + paired_at_);
-  core_.paired->pair_rows({block.rows, plain.a, segments_, depth_, paired_columns(data).weights,
-                           paired_passes_.depth, scaled, scales.data(), offsets.data()});
+  core_.paired->pair_rows({block.rows, plain.a, depth_, paired_columns(data).weights, pass_depth_,
+                           scaled, scales.data(), offsets.data()});
 
   for (int64_t first = 0, end = 0; first < block.rows; first = end) {
     const bool is_paired = scales[first] != 0;
@@ -160,7 +156,7 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
   const float* const* table = args.a;
   const float* b = args.b;
   const PairTerms* row_terms = args.pairs;
-  const Passes& passes = row_terms != nullptr ? paired_passes_ : passes_;
+
   IntegerFinish integers;
   WeightBlocks blocks;
   PairTerms terms;
@@ -170,7 +166,7 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
   args.panel_stride = panel_stride_;
   args.b_step = b_step_;
   args.c_stride = epilogue_.output_stride();
-  args.upcoming_floats = b_step_ == kPanelCols ? passes.segments * passes.depth * kPanelCols : 0;
+  args.upcoming_floats = b_step_ == kPanelCols ? pass_segments_ * pass_depth_ * kPanelCols : 0;
 
   // Each pass crosses all strips while its part of A is in cache, unless the sums cannot wait.
   struct Place {
@@ -181,13 +177,13 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
   const int64_t end_strip = block.first_strip + block.strips;
   const int64_t strips_at_once = epilogue_.is_staged() ? 1 : block.strips;
   const auto b_at = [&](const Place& at) {
-    return b + at.strip * strip_stride() + (at.segment * passes.all_depth + at.offset) * b_step_;
+    return b + at.strip * strip_stride() + (at.segment * depth_ + at.offset) * b_step_;
   };
   for (Place at{block.first_strip, 0, 0}, next; at.strip < end_strip; at = next) {
-    args.segments = std::min(passes.segments, passes.all_segments - at.segment);
-    args.depth = std::min(passes.depth, passes.all_depth - at.offset);
-    const bool ends_segment = at.offset + args.depth == passes.all_depth;
-    const bool last = ends_segment && at.segment + args.segments == passes.all_segments;
+    args.segments = std::min(pass_segments_, segments_ - at.segment);
+    args.depth = std::min(pass_depth_, depth_ - at.offset);
+    const bool ends_segment = at.offset + args.depth == depth_;
+    const bool last = ends_segment && at.segment + args.segments == segments_;
     next = {at.strip + 1, at.segment, at.offset};
     if (strips_at_once == 1 || next.strip == end_strip) {
       next = last ? Place{next.strip, 0, 0}
@@ -224,7 +220,7 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
     }
     if (row_terms != nullptr) {
       args.pairs =
-          &(terms = {row_terms->rows + at.offset / passes.depth * args.a_stride * kPairedRowStride,
+          &(terms = {row_terms->rows + at.offset / pass_depth_ * args.a_stride * kPairedRowStride,
                      last ? row_terms->row_scales : nullptr, row_terms->row_offsets,
                      paired_columns(data).offsets + corner.col});
     }

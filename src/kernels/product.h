@@ -93,14 +93,6 @@ class Product {
   }
 
  private:
-  // A row of A as a core reads it, and how much of that one pass over the rows covers.
-  struct Passes {
-    int64_t all_segments;
-    int64_t all_depth;
-    int64_t segments;
-    int64_t depth;
-  };
-
   int64_t strip_stride() const { return panel_stride_ * (kStripCols / kPanelCols); }
   PairedColumns<const float> paired_columns(Data data) const {
     return {as<float>(data[3]), ceil_div(cols_, kPanelCols)};
@@ -125,8 +117,8 @@ class Product {
   int64_t block_rows_ = 0;
   int64_t row_blocks_ = 0;
   int64_t strips_ = 0;
-  Passes passes_{};
-  Passes paired_passes_{};
+  int64_t pass_segments_ = 0;  // what one pass over the rows covers
+  int64_t pass_depth_ = 0;
   int64_t paired_at_ = 0;
   int64_t table_at_ = 0;
   int64_t zeros_at_ = 0;

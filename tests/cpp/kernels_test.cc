@@ -323,23 +323,19 @@ TEST(Kernels, WindowsOnPlanes) {
 TEST(Kernels, PairedProducts) {
   for (uint32_t seed = 0; seed < 16; ++seed) {
     Trial t(seed);
-    const bool is_conv = seed % 4 == 3;
-    const int64_t depth = is_conv ? t.random.pick({24, 104}) : t.random.pick({520, 776});
+
+    const int64_t depth = t.random.pick({520, 776});
     const int64_t cols = t.random.between(128, 150);
     const int64_t rows = seed == 0 ? 150 : t.random.between(1, 23);
-    const std::string x = t.feed(is_conv ? Extents{1, depth, 3, rows} : Extents{rows, depth}, 1);
+    const std::string x = t.feed({rows, depth}, 1);
     for (const float special : {INFINITY, NAN}) {
       if (seed % 3 == 1) {
         t.inputs[0].data<float>()[t.random.between(0, t.inputs[0].size() - 1)] = special;
       }
     }
     if (seed % 5 == 2) std::fill_n(t.inputs[0].data<float>(), depth, 0.0F);
-    const std::string weights = t.constant(
-        t.random.floats(is_conv ? Extents{cols, depth, 3, 3} : Extents{depth, cols}, 0.1F));
-    t.check(is_conv ? t.finish(t.op("Conv", {x, weights},
-                                    {{"pads", Ints{1, 1, 1, 1}}, {"strides", Ints{2, 1}}}),
-                               {1, cols, 2, rows}, {cols, 1, 1})
-                    : t.finish(t.op("MatMul", {x, weights}), {rows, cols}, {cols}));
+    const std::string weights = t.constant(t.random.floats({depth, cols}, 0.1F));
+    t.check(t.finish(t.op("MatMul", {x, weights}), {rows, cols}, {cols}));
   }
 }
 

@@ -18,22 +18,19 @@ void pair_rows(const PairRowsArgs& shared_args) {
   // Each product of neighbours is found in both of its lanes.
   HWY_ALIGN static constexpr std::array<float, kLanes> kSigns = {-1, 0, 0, 0, 1, 0, 0, 0,
                                                                  -1, 0, 0, 0, 1, 0, 0, 0};
-  const float per_step = 1 / static_cast<float>(args.segments * args.depth);
+  const float per_step = 1 / static_cast<float>(args.depth);
   const auto measure = [&](int64_t row) CORTEN_INLINE_LAMBDA {
     Float squares = splat(0);
     Float weighted = splat(0);
     Float products = splat(0);
-    for (int64_t segment = 0; segment < args.segments; ++segment) {
-      const float* run = args.a[segment * args.rows + row];
-      const float* weights = args.weights + segment * args.depth;
-      for_vectors(0, args.depth, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-        const Float x = access.load(kTag, run + at);
-        const Float square = hn::Mul(x, x);
-        squares = hn::Add(squares, square);
-        weighted = hn::Add(weighted, hn::Mul(square, access.load(kTag, weights + at)));
-        products = hn::Add(products, hn::Mul(x, hn::Reverse2(kTag, x)));
-      });
-    }
+    const float* run = args.a[row];
+    for_vectors(0, args.depth, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      const Float x = access.load(kTag, run + at);
+      const Float square = hn::Mul(x, x);
+      squares = hn::Add(squares, square);
+      weighted = hn::Add(weighted, hn::Mul(square, access.load(kTag, args.weights + at)));
+      products = hn::Add(products, hn::Mul(x, hn::Reverse2(kTag, x)));
+    });
     const float mean = hn::ReduceSum(kTag, squares) * per_step;
     // Not a row whose large numbers meet small weights, as with features in unlike units.
     const bool is_even =
@@ -47,19 +44,14 @@ void pair_rows(const PairRowsArgs& shared_args) {
     const float factor = 1 / args.scales[row];
     args.offsets[row] *= factor * factor;
     float* scaled = args.scaled + row * kPairedRowStride;
-    int64_t room = args.pass_depth;
-    for (int64_t segment = 0; segment < args.segments; ++segment) {
-      const float* run = args.a[segment * args.rows + row];
-      for (int64_t left = args.depth, count = 0; left > 0; left -= count, run += count) {
-        count = HWY_MIN(left, room);
-        for_vectors(0, count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-          access.store(hn::Mul(access.load(kTag, run + at), splat(factor)), kTag, scaled + at);
-        });
-        scaled += count;
-        if ((room -= count) > 0) continue;
-        room = args.pass_depth;
-        scaled += args.rows * kPairedRowStride - room;
-      }
+    for (int64_t first = 0; first < args.depth;
+         first += args.pass_depth, scaled += args.rows * kPairedRowStride) {
+      const float* run = args.a[row] + first;
+      for_vectors(0, HWY_MIN(args.pass_depth, args.depth - first),
+                  [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+                    access.store(hn::Mul(access.load(kTag, run + at), splat(factor)), kTag,
+                                 scaled + at);
+                  });
     }
   };
   // A row is scaled one turn late, by when its sums are ready.
