@@ -103,8 +103,12 @@ def transcript(sound):
     return words.decode(tokens)
 
 
+@pytest.mark.parametrize("text", [zoo.SPOKEN, "Hello."], ids=["sentence", "word"])
+def test_piper(text):
+    compare(zoo.piper(), [zoo.piper_feeds(text)])
+
+
 def test_whisper_hears_what_piper_says():
-    compare(zoo.piper(), [zoo.piper_feeds(zoo.SPOKEN), zoo.piper_feeds("Hello.")])
     (voice,) = corten.InferenceSession(zoo.piper()).run(None, zoo.piper_feeds(zoo.SPOKEN, 0.3))
     heard, said = (
         re.findall("[a-z]+", text.lower())
