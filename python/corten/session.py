@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from corten import _corten
@@ -55,10 +54,15 @@ def _check_providers(providers: Providers | None, options: Sequence[Any] | None)
         raise InvalidArgument(f"got {len(options)} provider_options for {len(names)} providers")
 
 
-def _stamp(source: bytes | Path) -> tuple[int, int] | None:
+def _absolute(path: str | os.PathLike[str]) -> str:
+    # Unlike os.path.abspath, this keeps "link/.." as the system reads it.
+    return os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def _stamp(source: bytes | str) -> tuple[int, int] | None:
     if isinstance(source, bytes) or not os.access(source, os.F_OK):
         return None
-    status = source.stat()
+    status = os.stat(source)
     return status.st_size, status.st_mtime_ns
 
 
@@ -86,7 +90,7 @@ class InferenceSession(_corten.Session):
         self._options = copy.copy(sess_options or SessionOptions())
         self._options.precision = precision or self._options.precision
         self._source = (
-            path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
+            path_or_bytes if isinstance(path_or_bytes, bytes) else _absolute(path_or_bytes)
         )
         self._stamp = _stamp(self._source)
         self._variants: dict[frozenset[str], _corten.Session] = {}
@@ -99,7 +103,7 @@ class InferenceSession(_corten.Session):
         """Libraries that wrap onnxruntime read this."""
         return None if isinstance(self._source, bytes) else str(self._source)
 
-    def _unchanged_source(self) -> bytes | Path:
+    def _unchanged_source(self) -> bytes | str:
         if _stamp(self._source) != self._stamp:
             raise FileError(f"'{self._model_path}' has changed since the session was made")
         return self._source
