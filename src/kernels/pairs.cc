@@ -17,6 +17,7 @@ using Line = std::array<T, kPanelCols>;
 Line<float> column_factors(const float* panel, int64_t depth) {
   Line<double> squares{};
   for (const float* line = panel; line < panel + depth * kPanelCols; line += kPanelCols) {
+#pragma GCC unroll 1
     for (int col = 0; col < kPanelCols; ++col) squares[col] += double{line[col]} * line[col];
   }
   Line<float> factors;
@@ -28,6 +29,17 @@ Line<float> column_factors(const float* panel, int64_t depth) {
   return factors;
 }
 
+// The loop is kept whole, since GCC vectorises it only then.
+void scale_line(float* __restrict line, const Line<float>& factors, float* __restrict squares,
+                int32_t* __restrict tiny) {
+#pragma GCC unroll 1
+  for (int col = 0; col < kPanelCols; ++col) {
+    const float value = line[col] *= factors[col];
+    squares[col] += value * value;
+    tiny[col] += std::abs(value) < kPairedSize / 64 ? 1 : 0;
+  }
+}
+
 }  // namespace
 
 void pair_columns(int64_t panels, int64_t depth, float* terms) {
@@ -36,15 +48,11 @@ void pair_columns(int64_t panels, int64_t depth, float* terms) {
   std::vector<Line<float>> squares(depth);
   bool may_pair = true;
   for (int64_t first = 0; first < panels * kPanelCols; first += kPanelCols) {
-    float* __restrict panel = packed + first * depth;
+    float* panel = packed + first * depth;
     const Line<float> factors = column_factors(panel, depth);
     Line<int32_t> tiny{};
     for (int64_t step = 0; step < depth; ++step) {
-      for (int col = 0; col < kPanelCols; ++col) {
-        const float value = panel[step * kPanelCols + col] *= factors[col];
-        squares[step][col] += value * value;
-        tiny[col] += std::abs(value) < kPairedSize / 64 ? 1 : 0;
-      }
+      scale_line(panel + step * kPanelCols, factors, squares[step].data(), tiny.data());
     }
     Line<float> offsets{};
     for (const float* b = panel; b < panel + depth * kPanelCols; b += kPairPeriod * kPanelCols) {

@@ -29,6 +29,8 @@ inline constexpr int64_t kPairedRowStride = kPassDepth + kPanelCols;
 // does not make a sum overflow.
 inline constexpr float kPairedSize = 0x1p-8F;
 
+inline constexpr float kUnpaired = -1;
+
 // What is known of a packed B. It lies before the first panel, where the step before fetches it.
 template <class Float>
 struct PairedColumns {
@@ -59,7 +61,7 @@ struct PairRowsArgs {
   const float* weights;
   int64_t pass_depth;  // a multiple of kPanelCols
   float* scaled;
-  float* scales;  // as for columns; 0 for a row that must not be paired
+  float* scales;  // as for columns; kUnpaired for a row that must not be paired
   float* offsets;
 };
 

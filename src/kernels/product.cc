@@ -136,17 +136,22 @@ void Product::multiply_paired(Data data, const Block& block, const GemmArgs& pla
   core_.paired->pair_rows({block.rows, plain.a, depth_, paired_columns(data).weights, pass_depth_,
                            scaled, scales.data(), offsets.data()});
 
-  for (int64_t first = 0, end = 0; first < block.rows; first = end) {
-    const bool is_paired = scales[first] != 0;
-    while (end < block.rows && (scales[end] != 0) == is_paired) ++end;
-    const PairTerms terms{scaled + first * kPairedRowStride, &scales[first], &offsets[first],
-                          nullptr};
-    GemmArgs args = plain;
-    args.a += first;
-    args.pairs = is_paired ? &terms : nullptr;
-    multiply_rows(data,
-                  {block.batch, block.row + first, end - first, block.first_strip, block.strips},
-                  args, scratch);
+  // Where the rows are of both kinds, their runs share each strip of B while it is in cache.
+  const int64_t unpaired = std::count(scales.begin(), scales.begin() + block.rows, kUnpaired);
+  const int64_t strips = unpaired == 0 || unpaired == block.rows ? block.strips : 1;
+  for (int64_t strip = block.first_strip; strip < block.first_strip + block.strips;
+       strip += strips) {
+    for (int64_t first = 0, end = 0; first < block.rows; first = end) {
+      const bool is_paired = scales[first] != kUnpaired;
+      while (end < block.rows && (scales[end] != kUnpaired) == is_paired) ++end;
+      const PairTerms terms{scaled + first * kPairedRowStride, &scales[first], &offsets[first],
+                            nullptr};
+      GemmArgs args = plain;
+      args.a += first;
+      args.pairs = is_paired ? &terms : nullptr;
+      multiply_rows(data, {block.batch, block.row + first, end - first, strip, strips}, args,
+                    scratch);
+    }
   }
 }
 

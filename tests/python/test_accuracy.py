@@ -62,6 +62,8 @@ BANDS = np.abs(np.arange(512)[:, None] - 2.5 * np.arange(200)) < 4
         pytest.param(ROWS**2 * UNITS, WEIGHTS**2 * BANDS, id="a filter bank"),
         pytest.param(ROWS * UNITS, np.eye(512, 200, dtype="f"), id="a selection"),
         pytest.param(ROWS * (ROWS > 1.5), WEIGHTS, id="sparse rows"),
+        pytest.param(ROWS * (ROWS > 2.5), WEIGHTS, id="a few features"),
+        pytest.param(ROWS**5, WEIGHTS**3, id="heavy tails"),
         pytest.param(np.eye(23, 512, dtype="f"), WEIGHTS, id="one-hot rows"),
         pytest.param(ROWS * (ROWS[:, :1] > 0), WEIGHTS * (WEIGHTS[0] > 0), id="zeros"),
     ],

@@ -21,6 +21,7 @@ void pair_rows(const PairRowsArgs& shared_args) {
   const float per_step = 1 / static_cast<float>(args.depth);
   const auto measure = [&](int64_t row) CORTEN_INLINE_LAMBDA {
     Float squares = splat(0);
+    Float magnitudes = splat(0);
     Float weighted = splat(0);
     Float products = splat(0);
     const float* run = args.a[row];
@@ -28,20 +29,26 @@ void pair_rows(const PairRowsArgs& shared_args) {
       const Float x = access.load(kTag, run + at);
       const Float square = hn::Mul(x, x);
       squares = hn::Add(squares, square);
+      magnitudes = hn::Add(magnitudes, hn::Abs(x));
       weighted = hn::Add(weighted, hn::Mul(square, access.load(kTag, args.weights + at)));
       products = hn::Add(products, hn::Mul(x, hn::Reverse2(kTag, x)));
     });
     const float mean = hn::ReduceSum(kTag, squares) * per_step;
-    // Not a row whose large numbers meet small weights, as with features in unlike units.
-    const bool is_even =
-        mean > 0x1p-80F && mean < 0x1p80F && hn::ReduceSum(kTag, weighted) * per_step > mean / 4;
+    const float total = hn::ReduceSum(kTag, magnitudes);
+    // Not a row whose large numbers meet small weights, as with features in unlike units, nor one
+    // that about six numbers or fewer make up, as a one-hot row.
+    const bool is_even = mean > 0x1p-80F && mean < 0x1p80F &&
+                         hn::ReduceSum(kTag, weighted) * per_step > mean / 4 &&
+                         total * total * per_step > 6 * mean;
     const uint32_t exponent = (std::bit_cast<uint32_t>(mean) >> 24) + 64;  // of its root, rounded
-    args.scales[row] = is_even ? std::bit_cast<float>(exponent << 23) / kPairedSize : 0;
+    args.scales[row] = is_even      ? std::bit_cast<float>(exponent << 23) / kPairedSize
+                       : total == 0 ? 0
+                                    : kUnpaired;
     args.offsets[row] = hn::ReduceSum(kTag, hn::Mul(products, hn::Load(kTag, kSigns.data())));
   };
   const auto scale = [&](int64_t row) CORTEN_INLINE_LAMBDA {
-    if (args.scales[row] == 0) return;
-    const float factor = 1 / args.scales[row];
+    if (args.scales[row] == kUnpaired) return;
+    const float factor = args.scales[row] != 0 ? 1 / args.scales[row] : 0;
     args.offsets[row] *= factor * factor;
     float* scaled = args.scaled + row * kPairedRowStride;
     for (int64_t first = 0; first < args.depth;
