@@ -96,6 +96,16 @@ corten_library(corten_runtime STATIC runtime ${runtime_layers})
 target_link_options(corten_runtime INTERFACE -pthread LINKER:--gc-sections)
 corten_library(corten STATIC corten ${upper_layers})
 target_link_libraries(corten PUBLIC corten_runtime)
+# As one object it holds each template once, which keeps the wheel under 5 MB.
+if(SKBUILD)
+  add_custom_command(
+    TARGET corten POST_BUILD
+    COMMAND ${CMAKE_LINKER} -r --whole-archive $<TARGET_FILE:corten> -o corten.o
+    COMMAND ${CMAKE_STRIP} --strip-unneeded corten.o
+    COMMAND ${CMAKE_COMMAND} -E rm $<TARGET_FILE:corten>
+    COMMAND ${CMAKE_AR} rcs $<TARGET_FILE:corten> corten.o
+    VERBATIM)
+endif()
 
 # The command and the Python module share this one, and have their own copy of the base layer.
 corten_library(corten_shared SHARED shared ${runtime_layers} ${upper_layers})
