@@ -123,6 +123,8 @@ endfunction()
 if(CORTEN_BUILD_CLI)
   corten_layer(cli USES base NEEDS cli11 fmt json stb)
   target_precompile_headers(corten_layer_cli PRIVATE cli/commands.h <fmt/format.h>)
+  # In an unoptimised build, a pragma in fmt breaks the intrinsics that stb includes after it.
+  set_property(SOURCE cli/stb.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
   add_executable(corten_cli $<TARGET_OBJECTS:corten_layer_cli>)
   add_executable(corten::cli ALIAS corten_cli)
   corten_front(corten_cli ../lib)
