@@ -1,10 +1,12 @@
 """Models past the limits are refused quickly, and failures leave nothing damaged."""
 
+import os
 import resource
 import signal
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import corten
 import models
@@ -116,6 +118,18 @@ def test_a_machine_of_sixty_thousand_cpus(tmp_path):
 def test_a_jpeg_with_too_many_codes(tmp_path):
     (tmp_path / "p.jpg").write_bytes(b"\xff\xd8\xff\xc4\x10\x03\x00" + b"\xff" * 4096)
     assert "table of its codes" in refusal("run", ROOT / "demo/digits.onnx", tmp_path / "p.jpg")
+
+
+def test_a_jpeg_without_its_codes_reads_no_old_memory(tmp_path):
+    Image.open(ROOT / "demo/seven.png").convert("L").save(path := tmp_path / "p.jpg")
+    whole = path.read_bytes()
+    path.write_bytes(whole[: whole.index(b"\xff\xc4")] + whole[whole.index(b"\xff\xda") :])
+    results = [
+        attempt("run", ROOT / "demo/digits.onnx", path, env=os.environ | {"MALLOC_PERTURB_": fill})
+        for fill in ("1", "128", "255")
+    ]
+    assert {result.returncode for result in results} <= {0, 1}
+    assert len({(result.stdout, result.stderr) for result in results}) == 1
 
 
 def test_a_png_that_promises_two_gigabytes(tmp_path):
