@@ -1,7 +1,6 @@
 """Continues a text, with the cache as state: generate_text.py FOLDER TEXT
 
 FOLDER is what Optimum exports for the task text-generation-with-past. It needs `tokenizers<1`.
-
 """
 
 import sys

@@ -26,7 +26,7 @@ struct DeviceOptions {
   KernelLevel level = KernelLevel::kNative;
   std::optional<Capability> capability{};  // the highest instruction set to use
   size_t pitch_alignment = 0;  // Device::empty pads rows to this many bytes: 0 or a power of two
-  bool dot_products = true;    // false leaves out the instructions for int8 and bfloat16 products
+  bool dot_products = true;    // false leaves out int8 and bfloat16 instructions, and paired sums
 };
 
 // Immutable. Copies refer to the same device, and any thread may use it.

@@ -286,10 +286,7 @@ Place Scheduler::place(const op::Pad& pad) {
   const Order order = order_like_inputs();
   const Place source = input(0);
   Place out = new_output(order);
-  Place inside = out;
-  for (int axis = 0; axis < out.rank(); ++axis) {
-    inside = inside.sliced(axis, pad.before[axis], source.dims[axis]);
-  }
+  const Place inside = inside_padding(out, pad.before, source.dims);
   copy(out.permuted(order), input(1).broadcast_to(out.dims).permuted(order));
   copy(inside.permuted(order), source.permuted(order));
   return out;

@@ -92,8 +92,8 @@ Place Scheduler::pack(const Place& matrix, int depth_axes, int group) {
   return result;
 }
 
-// Gives a float32 product of one batch entry its own B, prepared for pairs. Chosen from the weights
-// alone, so that fixing a shape does not change a result.
+// Gives a float32 product with one B for all its rows a copy of that B, prepared for pairs. Chosen
+// from the weights alone, so that fixing a shape does not change a result.
 void Scheduler::pair_steps(Call& call, Dim cols) {
   // Scaling a row costs as much as pairing saves on 32 columns, and its sums as 32 steps more.
   constexpr int64_t kFewest = 128;
@@ -102,8 +102,7 @@ void Scheduler::pair_steps(Call& call, Dim cols) {
   const Place packed = call.operands[2];
 
   if (!optimizes_ || call.kernel != KernelId::kMatMul ||
-      result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant || !packed.is_fixed() ||
-      product(leading(packed.dims, 3)) != 1) {
+      result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant || !packed.is_fixed()) {
     return;
   }
   const int64_t panels = packed.dims.rbegin()[2].constant();

@@ -59,14 +59,10 @@ std::string describe(const Window& window) {
 Place Scheduler::padded(const Place& image, const Shape& shape, const Shape& before,
                         const float& padding) {
   Place whole = new_temporary(image.type, shape);
-  Place inside = whole;
-  for (int axis = 0; axis < image.rank(); ++axis) {
-    inside = inside.sliced(axis, before[axis], image.dims[axis]);
-  }
   const Value filler{
       .type = DType::kFloat32, .shape = {}, .data = std::as_bytes(std::span(&padding, 1))};
   if (shape != image.dims) copy(whole, place_of(&filler).broadcast_to(shape));
-  copy(inside, image);
+  copy(inside_padding(whole, before, image.dims), image);
   return whole;
 }
 

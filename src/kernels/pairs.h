@@ -29,6 +29,7 @@ inline constexpr int64_t kPairedRowStride = kPassDepth + kPanelCols;
 // does not make a sum overflow.
 inline constexpr float kPairedSize = 0x1p-8F;
 
+// In place of a scale, for a row that must run on the plain core.
 inline constexpr float kUnpaired = -1;
 
 // What is known of a packed B. It lies before the first panel, where the step before fetches it.
@@ -56,7 +57,6 @@ void pair_columns(int64_t panels, int64_t depth, float* terms);
 struct PairRowsArgs {
   int64_t rows;
   const float* const* a;
-
   int64_t depth;
   const float* weights;
   int64_t pass_depth;  // a multiple of kPanelCols

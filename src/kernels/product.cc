@@ -85,10 +85,9 @@ void Product::choose_blocks(int64_t batch, int threads) {
   int64_t wanted_blocks = ceil_div(rows_, most_block_rows());
   const bool is_shared = Split::is_worth_sharing(nanoseconds, threads);
   // Each thread keeps its own rows from step to step, where that still hides the fetching of B.
-  const bool is_by_rows = is_shared && batch == 1 &&
-                          rows_ >= threads * (has_small_b()             ? 2 * kTileRows
-                                              : core_.paired != nullptr ? kMinBlockRows / 2
-                                                                        : rows_);
+  const int64_t rows_each = has_small_b() ? 2 * kTileRows : kMinBlockRows / 2;
+  const bool is_by_rows = is_shared && batch == 1 && (has_small_b() || core_.paired != nullptr) &&
+                          rows_ >= threads * rows_each;
   if (is_by_rows) {
     wanted_blocks = round_up(wanted_blocks, threads);
   } else if (is_shared && core_.paired == nullptr) {
