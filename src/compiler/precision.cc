@@ -1,6 +1,7 @@
 // Narrows the operands of float products, where the user has asked for it.
 #include <cmath>
 #include "compiler/passes.h"
+#include "compiler/winograd_choice.h"
 #include "graph/narrow.h"
 #include "graph/product.h"
 
@@ -76,6 +77,9 @@ class Narrower {
   }
 
   Val in_bfloat16(const Node& node) {
+    // Tiles of 4 save more in float32 than bfloat16 does.
+    const auto* conv = node.as<op::Conv>();
+    if (conv != nullptr && winograd_tile(*conv, node.inputs[1]->shape) == 4) return {};
     const auto rounded = [&](size_t input) {
       return shared(node, input, kRounded,
                     [](Val x) { return Quantized{cast(x, DType::kBFloat16), {}, {}}; })
@@ -104,7 +108,7 @@ class Narrower {
                                : conv != nullptr ? kByRow
                                                  : kByColumn,
                                [&](Val x) {
-                                 return is_by_row ? quantize_by_range(x, {columns})
+                                 return is_by_row ? quantize_by_range(x, columns)
                                                   : quantize_by_size(x, axes_from(1, rank),
                                                                      !is_never_negative(x.get()));
                                });

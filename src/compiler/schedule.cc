@@ -338,6 +338,15 @@ Place Scheduler::place(const op::Softmax& /*softmax*/) {
   return out;
 }
 
+Place Scheduler::place(const op::Range& range) {
+  const Place source = dense_as(input(0), as_rows(node_->inputs[0]->shape));
+  Place out = new_output();
+  run({KernelId::kRange,
+       {reshaped(out, as_rows(out.dims)), source},
+       {flag_param(range.gives_steps)}});
+  return out;
+}
+
 Place Scheduler::place(const op::Norm& norm) {
   const Shape rows = as_rows(output_shape());
   Call call{KernelId::kNorm,

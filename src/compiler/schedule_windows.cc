@@ -1,5 +1,6 @@
 // Convolution and pooling.
 #include "compiler/scheduler.h"
+#include "compiler/winograd_choice.h"
 #include "kernels/planar.h"
 #include "kernels/winograd.h"
 
@@ -18,14 +19,6 @@ Order planes_first(int rank) {
   Order order = logical_order(rank);
   std::swap(order[0], order[1]);
   return order;
-}
-
-bool is_plain_3x3(const Window& window) {
-  const auto is_plain_3 = [](const op::WindowAxis& axis) {
-    return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  return (window.size() == 2 || (window.size() == 3 && window[0].is_pointwise())) &&
-         std::ranges::all_of(std::span(window).last(2), is_plain_3);
 }
 
 // The kernels see three spatial axes; the missing ones have size 1.
@@ -82,20 +75,14 @@ Place Scheduler::padded_pixels(const Place& image, Window& window) {
   return pixels;
 }
 
-// Chosen from the weights alone, so that fixing a shape does not change a result.
 std::optional<Place> Scheduler::winograd_weights(const op::Conv& conv, const Place& packed) {
-  if (!optimizes_ || conv.groups != 1 || !is_plain_3x3(conv.window) ||
-      result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant) {
+  if (!optimizes_ || result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant) {
     return std::nullopt;
   }
+  const int64_t tile = winograd_tile(conv, node_->inputs[1]->shape);
+  if (tile == 0) return std::nullopt;
   const int64_t panels = packed.dims[1].constant();
   const int64_t channels = packed.dims[2].constant() / 9;
-  // With few channels the transforms cost more than they save. Tiles of 4 make the weights four
-  // times as large, and layers with many channels have too few pixels to pay for reading those.
-  const int64_t pairs = channels * panels * kPanelCols;
-  if (channels < kPanelCols || pairs > 512 * 512) return std::nullopt;
-  const int64_t tile = pairs <= 256 * 256 ? 4 : 2;
-
   const auto [found, is_new] = packed_.try_emplace({packed.buffer});
   if (is_new) {
     found->second = new_buffer(BufferInfo::Kind::kConstant, packed.type,

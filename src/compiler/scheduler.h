@@ -68,6 +68,7 @@ class Scheduler {
   Place place(const op::Reduce& reduce);
   Place place(const op::Softmax& softmax);
   Place place(const op::Norm& norm);
+  Place place(const op::Range& range);
   Place place(const op::MatMul& matmul);
   Place place(const op::Conv& conv);
   Place place(const op::Pool& pool);

@@ -28,7 +28,7 @@ struct Value {
   // The elements of a small integer or bool tensor, where they are known as expressions.
   std::optional<std::vector<Dim>> contents{};
 
-  // Of a 16-bit float that an operator has computed: the float32 that was rounded to give it.
+  // Of a 16-bit float or a zero point that an operator has computed: the float32 that gave it.
   Value* unrounded = nullptr;
   // Kept by the compiler's passes.
   int uses = 0;

@@ -125,15 +125,25 @@ Val dequantize(Val x, Val scale, Val zero) {
   return emit_map(MapOp::kDequantize, {scale, shifted.zero, shifted.steps}, kFloat32);
 }
 
-Quantized quantize_by_range(Val x, const std::vector<int64_t>& axes) {
-  // Rows first, so that each thread looks at those that it wrote.
-  const auto extreme = [&](ReduceOp op) {
-    return reduce(op, axes.size() > 1 ? reduce(op, x, {axes.back()}) : x, axes);
+Quantized quantize_by_range(Val x, std::optional<int> axis) {
+  const auto range = [](Val rows, bool gives_steps) {
+    Shape shape = rows->shape;
+    shape.back() = 2;
+    return emit(rows.graph(), op::Range{gives_steps}, {rows}, kFloat32, shape);
   };
-  const Val low = min(extreme(ReduceOp::kMin), 0);
-  const Val high = max(extreme(ReduceOp::kMax), 0);
-  const Val scale = select(equal(low, high), like(x, 1), (high - low) / 255);
-  const Val zero = min(map(MapOp::kRound, {0 - low / scale}), 255);
+  Val pairs;
+  if (axis) {
+    pairs = move_axis(range(move_axis(x, *axis, -1), true), -1, *axis);
+  } else {
+    // Rows first, so that each thread looks at those that it wrote.
+    const Val all = x->rank() > 1 ? range(x, false) : x;
+    pairs = range(reshape(all, {all->count()}), true);
+  }
+  const auto part = [&](int index) {
+    return axis ? slice(pairs, *axis, index, 1) : reshape(slice(pairs, 0, index, 1), {});
+  };
+  const Val scale = part(0);
+  const Val zero = part(1);
   return {quantize(x, scale, zero, kUInt8), scale, zero};
 }
 

@@ -21,8 +21,8 @@ struct Quantized {
   Val zero;  // float32
 };
 
-// To uint8, as in DynamicQuantizeLinear, with one range over these axes.
-Quantized quantize_by_range(Val x, const std::vector<int64_t>& axes);
+// To uint8, as in DynamicQuantizeLinear, with one range for all or for each line along an axis.
+Quantized quantize_by_range(Val x, std::optional<int> axis = {});
 
 // Exact int32 sums of (a - a_zero) (b - b_zero). In a matrix product, the zeros may vary by row of
 // `a` and by column of `b`; in a convolution, that of the weights may by output, and that of

@@ -104,6 +104,12 @@ struct Norm {
   bool has_bias = false;
 };
 
+// Turns the last axis into a pair: the least and the greatest of 0 and its elements, or else the
+// scale and the zero that spread that range over uint8.
+struct Range {
+  bool gives_steps;
+};
+
 // Elementwise work that a product has absorbed. After the product's own inputs come the Slots that
 // are present, and the further inputs of `code`, whose first input is the product so far.
 struct Epilogue {
@@ -203,6 +209,6 @@ using Primitive =
                  op::Slice, op::Concat, op::Pad, op::Gather, op::NonZero, op::Reduce, op::Softmax,
                  op::Norm, op::MatMul, op::Conv, op::Pool, op::Attention, op::ReadDim, op::Require,
                  op::If, op::Loop, op::Reinterpret, op::Scatter, op::TopK, op::Suppress,
-                 op::Accumulate, op::Draw>;
+                 op::Accumulate, op::Draw, op::Range>;
 
 }  // namespace corten::graph

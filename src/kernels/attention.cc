@@ -60,7 +60,7 @@ class Attention {
 
     packed_k_at_ = scratch_.add<float>(checked_mul(round_up(k.cols, kPanelCols), k.rows));
     packed_v_at_ = scratch_.add<float>(checked_mul(round_up(v.cols, kPanelCols), v.rows));
-    scores_at_ = scratch_.add<float>(checked_mul(kQueriesAtOnce, k.cols));
+    scores_at_ = scratch_.add<float>(checked_mul(kQueriesAtOnce + 1, k.cols));
 
     // Each part of a head packs K and V again, so heads are cut only if threads would lack work.
     const int64_t heads = heads_.count();
@@ -83,7 +83,7 @@ class Attention {
     const Matrix& mask = matrices_[kMask];
     auto* packed_k = as<float>(scratch + packed_k_at_);
     auto* packed_v = as<float>(scratch + packed_v_at_);
-    auto* scores = as<float>(scratch + scores_at_);
+    auto* weights = as<float>(scratch + scores_at_);
     std::array<const float*, 5> packed_from{};  // heads may share their keys and values
     std::array<float, kQueriesAtOnce> factors;
     for (int64_t unit = split_.begin(task); unit < split_.end(task); ++unit) {
@@ -123,6 +123,7 @@ class Attention {
         const int64_t rows = std::min(kQueriesAtOnce, end - row);
         const int64_t keys =
             largest_ != nullptr ? live_keys(row_of(kMask, row), rows, limit_scores) : k.cols;
+        float* scores = weights + keys;  // each row of weights replaces the scores before its own
         in_steps(row, rows, {kQ, kK}, [&](int64_t at, int64_t count) {
           if (dot_ == nullptr) {
             multiply({count, k.rows, keys}, row_of(kQ, row + at), q.row_stride, k, packed_k, true,
@@ -133,11 +134,11 @@ class Attention {
                   k.rows});
           }
         });
-        softmax_({scores, scores, rows, keys, scale_, masked_ ? row_of(kMask, row) : nullptr,
+        softmax_({weights, scores, rows, keys, scale_, masked_ ? row_of(kMask, row) : nullptr,
                   mask.row_stride, mask.col_stride == 0 && k.cols > 0 ? 0 : 1, nan_to_zero_,
                   factors.data(), mask_replaces_});
         in_steps(row, rows, {kV, kOut}, [&](int64_t at, int64_t count) {
-          multiply({count, keys, v.cols}, scores + at * keys, keys, v,
+          multiply({count, keys, v.cols}, weights + at * keys, keys, v,
                    packs_values_ ? packed_v : row_of(kV, 0), packs_values_, row_of(kOut, row + at),
                    out.row_stride);
         });

@@ -1,7 +1,7 @@
 // The GEMM core on weights of 4 or 8 bits that have a scale for each block of a column.
 //
 // A weight is (code - zero) * scale. Codes fill the bytes of a word in order, low bits first. They
-// are multiplied by float32, which gives the bits that the float32 weights would, or by rows that
+// are multiplied by float32, as exactly as the float32 weights would be, or by rows that
 // have been quantized to int8 in the same blocks.
 #pragma once
 

@@ -23,6 +23,7 @@
   X(kReduce, reduce)                  \
   X(kSoftmax, softmax)                \
   X(kNorm, norm)                      \
+  X(kRange, range)                    \
   X(kMatMul, matmul)                  \
   X(kWideMatMul, wide_matmul)         \
   X(kPairedMatMul, paired_matmul)     \

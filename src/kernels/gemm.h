@@ -1,8 +1,9 @@
 // The GEMM core: rows of A, reached through pointers, against packed B.
 //
 // Packed B is [panels, depth, 16]: panels of 16 columns, one cache line per step of the sum. Every
-// instruction set reads this one layout. Each output is a single chain of multiply-adds in depth
-// order, so its bits do not depend on how rows and columns are divided.
+// instruction set reads this one layout. Each output is a chain of multiply-adds in depth order, so
+// its bits do not depend on how rows and columns are divided. A long sum is cut into passes by its
+// depth alone, and their chains are added, which also loses less than one chain would.
 //
 // Narrower types travel in the same 32-bit words, two or four steps of the sum to a word, so all
 // that surrounds the core is the same for them. See narrow.h.
@@ -58,7 +59,7 @@ struct GemmArgs {
   int64_t panel_stride;
   float* c;
   int64_t c_stride;
-  bool resume;  // the sums go on from the values in C
+  bool resume;  // the values in C are added to the sums, before the finish
   Finish finish;
   // The weights that come next, to be fetched under this arithmetic: runs of `upcoming_floats` at
   // the same panel stride. They need not exist.

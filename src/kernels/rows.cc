@@ -1,8 +1,9 @@
-// The softmax and norm kernels. Both take a dense float32 output and input, [rows, cols].
+// The softmax, norm and range kernels. Each takes a dense float32 output and input, [rows, cols].
 #include "kernels/rows.h"
 
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include "kernels/catalog.h"
 
@@ -11,17 +12,18 @@ namespace {
 
 class Rows {
  public:
-  Rows(const Request& request, double nanoseconds_each) {
+  Rows(const Request& request, double nanoseconds_each, std::optional<int64_t> output_cols = {}) {
     expect(request.operands.size() >= 2);
     const View& output = request.operands[0];
     const View& input = request.operands[1];
     for (const View& view : request.operands) {
       expect(view.type == DType::kFloat32 && view.is_dense());
     }
-    expect(output.rank == 2 && input.count() == output.count());
-    cols = output.dim(1);
-    split = Split(output.dim(0), nanoseconds_each * static_cast<double>(output.count()),
-                  request.threads);
+    expect(input.rank == 2 && output.rank == 2 && output.dim(0) == input.dim(0) &&
+           output.dim(1) == output_cols.value_or(input.dim(1)));
+    cols = input.dim(1);
+    split =
+        Split(input.dim(0), nanoseconds_each * static_cast<double>(input.count()), request.threads);
   }
 
   Work work() const { return {.tasks = split.tasks(), .flush_subnormals = true}; }
@@ -78,6 +80,32 @@ class Norm : public Rows {
   size_t bias_;
 };
 
+// The output has two columns: see op::Range. Parameter: whether they are a scale and a zero.
+class Range : public Rows {
+ public:
+  explicit Range(const Request& request) : Rows(request, 0.04, 2), range_(kRangeRows[request.isa]) {
+    expect(request.params.size() == 1);
+    gives_steps_ = request.params[0] != 0;
+  }
+
+  Work work() const { return {.tasks = split.tasks()}; }
+
+  void run(Data data, int64_t task, std::byte* /*scratch*/) const {
+    float* pair = as<float>(data[0]) + 2 * split.begin(task);
+    range_({pair, first_row(data[1], task), rows(task), cols});
+    for (int64_t row = 0; gives_steps_ && row < rows(task); ++row, pair += 2) {
+      const float scale = pair[0] == pair[1] ? 1 : (pair[1] - pair[0]) / 255;
+      const float zero = std::nearbyint(0 - pair[0] / scale);
+      pair[0] = scale;
+      pair[1] = zero > 255 ? 255 : zero > 0 ? zero : 0;
+    }
+  }
+
+ private:
+  RangeFn* range_;
+  bool gives_steps_;
+};
+
 }  // namespace
 
 void softmax_plain(const SoftmaxArgs& args) {
@@ -120,7 +148,19 @@ void norm_plain(const NormArgs& args) {
   }
 }
 
+void range_plain(const RangeArgs& args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    float& least = args.out[2 * row] = 0;
+    float& greatest = args.out[2 * row + 1] = 0;
+    for (const float x : std::span(args.in + row * args.cols, args.cols)) {
+      if (x < least || std::isnan(x)) least = x;
+      if (x > greatest || std::isnan(x)) greatest = x;
+    }
+  }
+}
+
 }  // namespace corten::kernels
 
 CORTEN_DEFINE_KERNEL(softmax, Softmax);
 CORTEN_DEFINE_KERNEL(norm, Norm);
+CORTEN_DEFINE_KERNEL(range, Range);

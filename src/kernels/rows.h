@@ -7,6 +7,9 @@
 namespace corten::kernels {
 
 // out = softmax(in * scale + mask). `in` and `out` are dense, and may be the same.
+//
+// With `factors`, each row is left to be multiplied by its entry there. No row of `out` may then be
+// the same row of `in`, but it may be an earlier one.
 struct SoftmaxArgs {
   float* out;
   const float* in;
@@ -15,9 +18,9 @@ struct SoftmaxArgs {
   float scale = 1;
   const float* mask = nullptr;
   int64_t mask_stride = 0;
-  int64_t mask_step = 1;       // along a row: 0 or 1
-  bool nan_to_zero = false;    // for rows in which everything is masked
-  float* factors = nullptr;    // if given, each row is left to be multiplied by its entry here
+  int64_t mask_step = 1;     // along a row: 0 or 1
+  bool nan_to_zero = false;  // for rows in which everything is masked
+  float* factors = nullptr;
   bool mask_replaces = false;  // where it is not 0, it takes the place of the scaled input
 };
 
@@ -66,6 +69,15 @@ struct LargestArgs {
   bool is_magnitude;
 };
 
+// For each dense row, out[row] is a pair: the least and the greatest of 0 and its elements, or NaNs
+// if it has one.
+struct RangeArgs {
+  float* out;
+  const float* in;
+  int64_t rows;
+  int64_t cols;
+};
+
 // The largest `count` of a reduction across rows.
 inline constexpr int64_t kMaxReducedAcross = 256;
 
@@ -73,16 +85,19 @@ using SoftmaxFn = void(const SoftmaxArgs&);
 using NormFn = void(const NormArgs&);
 using ReduceFn = void(const ReduceArgs&);
 
+using RangeFn = void(const RangeArgs&);
 using DotFn = void(const DotArgs&);
 using LargestFn = float(const LargestArgs&);
 SoftmaxFn softmax_plain;
 NormFn norm_plain;
 ReduceFn reduce_plain;
+RangeFn range_plain;
 
 extern const Variants<SoftmaxFn> kSoftmaxRows;
 extern const Variants<DotFn> kDotRows;      // it has no plain build
 extern const Variants<LargestFn> kLargest;  // nor has this
 extern const Variants<NormFn> kNormRows;
 extern const Variants<ReduceFn> kReduce;
+extern const Variants<RangeFn> kRangeRows;
 
 }  // namespace corten::kernels

@@ -50,7 +50,7 @@ class Columns {
   }
 
   // Calls `body(k, weights)` for each step of the sum that lies in these words.
-  template <int kBits, class Body>
+  template <int kBits, bool kLooksUp, class Body>
   HWY_INLINE void decode(int64_t first, int64_t end, const Body& body) const {
     // A code under the exponent of 2^23 is that float's last bits, and so is the one above it under
     // a lower exponent. That saves a conversion and half of the shifts.
@@ -75,6 +75,14 @@ class Columns {
           constexpr int kOdd = kPlace / kBits % 2;
           Float weights[kVectors];
           unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+#if HWY_TARGET == HWY_AVX3
+            if constexpr (kLooksUp) {  // the instruction reads only the low 4 bits of each index
+              const hn::Indices512<float> index{hn::ShiftRight<kPlace>(words[vector]).raw};
+              weights[vector] =
+                  hn::Mul(hn::TableLookupLanes(hn::Iota(kTag, -8), index), scale[vector]);
+              return;
+            }
+#endif
             const Int bits = hn::OrAnd(hn::BitCast(Ints(), splat(kBases[kOdd])),
                                        hn::ShiftRight<kPlace - kOdd * kBits>(words[vector]),
                                        hn::Set(Ints(), ((1 << kBits) - 1) << kOdd * kBits));
@@ -103,8 +111,11 @@ class Columns {
   int64_t head_;
 };
 
+// The steps of one pass: a strip of so many, once decoded, fits L1.
+constexpr int64_t kDecodedDepth = 128;
+
 // Decodes in registers, which suits the one row of a generator's step.
-template <int kBits>
+template <int kBits, bool kLooksUp>
 struct DecodingTiles {
   static constexpr int kRows = 1;
   static constexpr int kWidest = kTileVectors;
@@ -112,20 +123,25 @@ struct DecodingTiles {
 
   template <int kVectors>
   static void multiply(const GemmArgs& args, const Tile& tile) {
-    Float sums[kVectors];
-    unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA { sums[vector] = splat(0); });
+    constexpr int64_t kPassWords = kDecodedDepth * kBits / 32;
+    const Columns<kVectors> columns(args, tile.col);
     const float* a = args.a[tile.row];
-    Columns<kVectors>(args, tile.col)
-        .template decode<kBits>(
-            0, args.depth, [&](int64_t k, const Float* weights) CORTEN_INLINE_LAMBDA {
-              unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
-                sums[vector] = hn::MulAdd(splat(a[k]), weights[vector], sums[vector]);
-              });
+    HWY_ALIGN std::array<float, kTileCols> stored{};
+    for (int64_t first = 0; first < args.depth; first += kPassWords) {
+      Float sums[kVectors];
+      unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA { sums[vector] = splat(0); });
+      columns.template decode<kBits, kLooksUp>(
+          first, HWY_MIN(args.depth, first + kPassWords),
+          [&](int64_t k, const Float* weights) CORTEN_INLINE_LAMBDA {
+            unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+              sums[vector] = hn::MulAdd(splat(a[k]), weights[vector], sums[vector]);
             });
-    HWY_ALIGN std::array<float, kTileCols> stored;
-    unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
-      hn::Store(sums[vector], kTag, &stored[vector * kLanes]);
-    });
+          });
+      unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+        float* total = &stored[vector * kLanes];
+        hn::Store(hn::Add(sums[vector], hn::Load(kTag, total)), kTag, total);
+      });
+    }
     store_edge(args, tile, 1, stored.data());
   }
 
@@ -134,24 +150,23 @@ struct DecodingTiles {
 };
 
 // Decodes a part of a strip at a time, into L1, for the float32 core.
-template <int kBits>
+template <int kBits, bool kLooksUp>
 void multiply_decoded(const GemmArgs& args) {
-  constexpr int64_t kDepth = 128;
   constexpr int64_t kPerWord = 32 / kBits;
-  HWY_ALIGN std::array<float, 4 * kDepth * kPanelCols> decoded;
+  HWY_ALIGN std::array<float, 4 * kDecodedDepth * kPanelCols> decoded;
   GemmArgs part = args;
   part.b = part.upcoming = decoded.data();
-  part.panel_stride = kDepth * kPanelCols;
+  part.panel_stride = kDecodedDepth * kPanelCols;
   part.upcoming_floats = 0;
   for (int64_t first = 0, end = -1; end < args.depth; first = end) {
-    end = HWY_MIN(args.depth, first + kDepth / kPerWord);
+    end = HWY_MIN(args.depth, first + kDecodedDepth / kPerWord);
     part.a_offset = first * kPerWord;
     part.depth = (end - first) * kPerWord;
     part.resume = first > 0;
     part.finish = end == args.depth ? args.finish : Finish();
     for (int64_t col = 0; col < args.cols; col += kLanes) {
       float* to = decoded.data() + panel_offset(col, part.panel_stride);
-      Columns<1>(args, col).decode<kBits>(
+      Columns<1>(args, col).decode<kBits, kLooksUp>(
           first, end, [&](int64_t k, const Float* weights) CORTEN_INLINE_LAMBDA {
             hn::Store(*weights, kTag, to + (k - first * kPerWord) * kPanelCols);
           });
@@ -160,12 +175,16 @@ void multiply_decoded(const GemmArgs& args) {
   }
 }
 
+template <int kBits, bool kLooksUp = false>
+void multiply_codes(const GemmArgs& args) {
+  args.rows > 1 ? multiply_decoded<kBits, kLooksUp>(args)
+                : run_tiles<DecodingTiles<kBits, kLooksUp>>(args);
+}
+
 void multiply_floats(const GemmArgs& args) {
-  if (args.rows > 1) {
-    args.blocks->bits == 4 ? multiply_decoded<4>(args) : multiply_decoded<8>(args);
-  } else {
-    args.blocks->bits == 4 ? run_tiles<DecodingTiles<4>>(args) : run_tiles<DecodingTiles<8>>(args);
-  }
+  args.blocks->bits == 8   ? multiply_codes<8>(args)
+  : args.blocks->has_zeros ? multiply_codes<4>(args)
+                           : multiply_codes<4, kLanes == 16>(args);
 }
 
 // The codes are the unsigned operand. Each block's integer sums join float32 totals in memory.

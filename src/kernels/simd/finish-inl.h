@@ -13,14 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace corten::kernels::HWY_NAMESPACE {
 
-// Both leave a NaN as it is. On x86 the instruction gives its second operand unless the first wins.
-HWY_INLINE Float at_least(Float x, Float low) {
-  return HWY_ARCH_X86 ? hn::Max(low, x) : hn::IfThenElse(hn::Lt(x, low), low, x);
-}
-HWY_INLINE Float at_most(Float x, Float high) {
-  return HWY_ARCH_X86 ? hn::Min(high, x) : hn::IfThenElse(hn::Lt(high, x), high, x);
-}
-
 // Where a rectangle of vectors lies in the output. Rows from `rows` on do not exist, and `last`
 // reaches the last vector of each row.
 template <class Access>
@@ -52,6 +44,14 @@ HWY_INLINE void for_each_in(T* matrix, int64_t stride, Sum (&sums)[kRows][kVecto
     body(sums[row][kVectors - 1], start + (kVectors - 1) * kLanes, patch.last);
     start += stride;
   });
+}
+
+template <int kRows, int kVectors, class Access>
+HWY_INLINE void add_matrix(const float* matrix, int64_t stride, Float (&sums)[kRows][kVectors],
+                           const Patch<Access>& patch) {
+  for_each_in(matrix, stride, sums, patch,
+              [](Float& sum, const float* from, auto access)
+                  CORTEN_INLINE_LAMBDA { sum = hn::Add(sum, access.load(Floats(), from)); });
 }
 
 // `values` has one for each column of the output, or is null for all to be `otherwise`.
@@ -104,11 +104,7 @@ class FloatEnding {
   template <int kRows, class Access>
   HWY_INLINE void end(Float (&sums)[kRows][kVectors], const Patch<Access>& patch) const {
     scale_and_shift(sums);
-    if (finish_.addend != nullptr) {
-      for_each_in(finish_.addend, finish_.addend_stride, sums, patch,
-                  [](Float& sum, const float* from, auto access)
-                      CORTEN_INLINE_LAMBDA { sum = hn::Add(sum, access.load(Floats(), from)); });
-    }
+    if (finish_.addend != nullptr) add_matrix(finish_.addend, finish_.addend_stride, sums, patch);
     if (has_low_) {
       for_each_sum(sums, [&](Float& sum, int, int)
                              CORTEN_INLINE_LAMBDA { sum = at_least(sum, splat(finish_.low)); });

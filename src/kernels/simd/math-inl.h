@@ -7,7 +7,9 @@
 #endif
 
 #include <hwy/contrib/math/math-inl.h>
+#include <array>
 #include <cmath>
+#include <numbers>
 
 #include "base/operations.h"
 #include "kernels/simd/vectors-inl.h"
@@ -75,16 +77,52 @@ HWY_INLINE Float tanh(Float x) {
   return hn::IfThenElse(hn::Lt(square, splat(0.39F)), near_zero, far);
 }
 
-// The chance that a standard normal value exceeds a >= 0, within 2e-7: 2 to a polynomial.
+// The chance that a standard normal value exceeds a / kTailDensity, as a Taylor series at each
+// whole a. The last is 0, for all that lies beyond.
+inline constexpr double kTailDensity = 5.25;
+HWY_ALIGN inline constexpr auto kTailSeries = [] {
+  std::array<std::array<float, 32>, 5> terms{};
+  for (int place = 0; place < 31; ++place) {
+    const double a = place / kTailDensity;
+    double growth = 0;    // e^(a^2 / 2)
+    double integral = 0;  // of the density from 0 to a, over the density at a
+    for (double n = 1, even = 1, odd = a; n < 200;
+         even *= a * a / (n + 1), odd *= a * a / (n += 2)) {
+      growth += even;
+      integral += odd;
+    }
+    double factor = std::numbers::inv_sqrtpi / std::numbers::sqrt2 / growth;
+    terms[0][place] = static_cast<float>(0.5 - factor * integral);
+    const std::array<double, 4> hermite = {1, a, a * a - 1, (a * a - 3) * a};
+    for (int degree = 1; degree < 5; ++degree) {
+      factor /= -degree * kTailDensity;
+      terms[degree][place] = static_cast<float>(factor * hermite[degree - 1]);
+    }
+  }
+  return terms;
+}();
+
+// The chance that a standard normal value exceeds a >= 0, within 2e-7.
 HWY_INLINE Float normal_tail(Float a) {
-  const Float power =
-      polynomial(a, -1, -1.151112466, -0.4591311815, -0.05275669563, 0.00745979692, -0.000444821339,
-                 -6.012698904e-05, 1.362890567e-05, -7.771198744e-07);
-  const Float rounded = hn::Add(power, splat(kRounder));
-  const Float r = hn::Sub(power, hn::Sub(rounded, splat(kRounder)));
-  const Float fraction =
-      polynomial(r, 1, 0.6931469776, 0.2402224208, 0.05550733745, 0.009671512812, 0.001326472721);
-  return hn::IfThenZeroElse(hn::Gt(a, splat(6)), hn::Mul(fraction, power_of_two(rounded)));
+  if constexpr (kLanes == 16) {  // a table then fits two registers, and a lookup is one instruction
+    const Float place = at_most(hn::Mul(a, splat(kTailDensity)), splat(31));
+    const Float rounded = hn::Add(place, splat(0x1.8p23F));
+    const Float offset = hn::Sub(place, hn::Sub(rounded, splat(0x1.8p23F)));
+    const auto index =
+        hn::IndicesFromVec(Floats(), hn::And(hn::BitCast(Ints(), rounded), hn::Set(Ints(), 31)));
+    Float sum;
+    unrolled<5>([&](auto turn) CORTEN_INLINE_LAMBDA {
+      const float* terms = kTailSeries[4 - turn].data();
+      const Float term = hn::TwoTablesLookupLanes(Floats(), hn::Load(Floats(), terms),
+                                                  hn::Load(Floats(), terms + kLanes), index);
+      sum = turn == 0 ? term : hn::MulAdd(sum, offset, term);
+    });
+    return sum;
+  } else {
+    return two_to(polynomial(at_most(a, splat(16)), -1, -1.151112466, -0.4591311815, -0.05275669563,
+                             0.00745979692, -0.000444821339, -6.012698904e-05, 1.362890567e-05,
+                             -7.771198744e-07));
+  }
 }
 
 HWY_INLINE Float gelu(Float x) {

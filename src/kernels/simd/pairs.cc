@@ -124,9 +124,7 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
     patch.row = tile.row;
     Float sums[kRows][kVectors];
     if (args.resume) {
-      for_each_in(args.c, args.c_stride, sums, patch,
-                  [](Float& sum, const float* from, auto access)
-                      CORTEN_INLINE_LAMBDA { sum = access.load(kTag, from); });
+      ending.start(sums);
     } else {
       for_each_sum(sums, [&](Float& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
         sum = hn::Add(hn::Load(kTag, terms.column_offsets + tile.col + vector * kLanes),
@@ -150,6 +148,7 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
         b += 4 * kPanelCols;
       });
     }
+    if (args.resume) add_matrix(args.c, args.c_stride, sums, patch);
     if (terms.row_scales != nullptr) {
       for_each_sum(sums, [&](Float& sum, int row, int) CORTEN_INLINE_LAMBDA {
         sum = hn::Mul(sum, splat(terms.row_scales[tile.row + row]));

@@ -6,6 +6,7 @@
 // clang-format on
 
 #include <cmath>
+#include <numbers>
 
 #include "kernels/rows.h"
 #include "kernels/simd/vectors-inl.h"
@@ -74,23 +75,26 @@ void softmax_short_rows(const SoftmaxArgs args) {
   }
 }
 
-template <bool kHasMaskRows, bool kReplaces = false>
-void softmax_long_rows(const SoftmaxArgs args) {
-  for (int64_t first = 0; first < args.rows; first += kRowsAtOnce) {
-    const int64_t count = HWY_MIN(kRowsAtOnce, args.rows - first);
+// Returns `score(index, access)` for one row.
+template <bool kHasMaskRows, bool kReplaces>
+HWY_INLINE auto scores_of(const SoftmaxArgs& args, int64_t row) {
+  const float* in = args.in + row * args.cols;
+  const float* mask = args.mask + row * args.mask_stride;
+  const float bias = args.mask != nullptr && !kHasMaskRows ? *mask : 0;
+  return [=, scale = args.scale](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+    const Float shift = kHasMaskRows ? access.load(kTag, mask + at) : splat(bias);
+    const Float score = hn::MulAdd(access.load(kTag, in + at), splat(scale), shift);
+    return kReplaces ? hn::IfThenElse(hn::Eq(shift, splat(0)), score, shift) : score;
+  };
+}
+
+template <bool kHasMaskRows, bool kReplaces>
+HWY_NOINLINE void softmax_from_largest(const SoftmaxArgs args, int64_t first, int64_t end) {
+  for (; first < end; first += kRowsAtOnce) {
+    const int64_t count = HWY_MIN(kRowsAtOnce, end - first);
     std::array<float, kRowsAtOnce> found;
-    const auto scores_of = [&](int64_t row) CORTEN_INLINE_LAMBDA {
-      const float* in = args.in + row * args.cols;
-      const float* mask = args.mask + row * args.mask_stride;
-      const float bias = args.mask != nullptr && !kHasMaskRows ? *mask : 0;
-      return [=, scale = args.scale](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-        const Float shift = kHasMaskRows ? access.load(kTag, mask + at) : splat(bias);
-        const Float score = hn::MulAdd(access.load(kTag, in + at), splat(scale), shift);
-        return kReplaces ? hn::IfThenElse(hn::Eq(shift, splat(0)), score, shift) : score;
-      };
-    };
     for (int64_t index = 0; index < count; ++index) {
-      const auto score = scores_of(first + index);
+      const auto score = scores_of<kHasMaskRows, kReplaces>(args, first + index);
       Float largest = splat(-kInfinity);
       Float other = largest;  // a second chain
       for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
@@ -100,7 +104,7 @@ void softmax_long_rows(const SoftmaxArgs args) {
       found[index] = hn::ReduceMax(kTag, hn::Max(largest, other));
     }
     for (int64_t index = 0; index < count; ++index) {
-      const auto score = scores_of(first + index);
+      const auto score = scores_of<kHasMaskRows, kReplaces>(args, first + index);
       float* out = args.out + (first + index) * args.cols;
       const Float largest = splat(found[index]);
       const double sum = sum_row(
@@ -121,6 +125,31 @@ void softmax_long_rows(const SoftmaxArgs args) {
         access.store(zero ? splat(0) : hn::Mul(access.load(kTag, out + at), factor), kTag,
                      out + at);
       });
+    }
+  }
+}
+
+// Taking away the largest score only keeps the exponentials in range, and attention's mostly are.
+// So a row is tried as it is, and done again if its sum shows otherwise.
+template <bool kHasMaskRows, bool kReplaces = false>
+void softmax_long_rows(const SoftmaxArgs args) {
+  if (args.factors == nullptr) {
+    softmax_from_largest<kHasMaskRows, kReplaces>(args, 0, args.rows);
+    return;
+  }
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const auto score = scores_of<kHasMaskRows, kReplaces>(args, row);
+    float* out = args.out + row * args.cols;
+    const auto sum = static_cast<float>(sum_row(
+        args.cols,
+        [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+          return two_to(hn::Mul(score(at, access), splat(std::numbers::log2e_v<float>)));
+        },
+        [&](Float e, int64_t at, auto access)
+            CORTEN_INLINE_LAMBDA { access.store(e, kTag, out + at); }));
+    args.factors[row] = 1 / sum;
+    if (HWY_UNLIKELY(!(sum > 0x1p-30F && sum < 0x1p40F))) {
+      softmax_from_largest<kHasMaskRows, kReplaces>(args, row, row + 1);
     }
   }
 }
@@ -150,20 +179,47 @@ void dot_rows(const DotArgs& shared_args) {
   }
 }
 
-float largest(const LargestArgs& shared_args) {
-  const LargestArgs args = shared_args;
-  Float best = splat(-kInfinity);
-  Float other = best;  // a second chain
+struct Extremes {
+  float least;
+  float greatest;
+};
+
+// Of a matrix with contiguous rows; NaNs if it has one.
+HWY_INLINE Extremes extremes_of(const float* in, int64_t row_stride, int64_t rows, int64_t cols) {
+  Float least = splat(kInfinity);
+  Float greatest = splat(-kInfinity);
   auto nans = hn::MaskFalse(kTag);
-  for (int64_t row = 0; row < args.rows; ++row) {
-    for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      const Float x = access.load(kTag, args.matrix + row * args.row_stride + at);
-      nans = hn::Or(nans, hn::IsNaN(x));
-      other = hn::Max(other, access.keep_or(args.is_magnitude ? hn::Abs(x) : x, other));
-      std::swap(best, other);
+  const auto take = [&](Float a, Float b) CORTEN_INLINE_LAMBDA {
+    nans = hn::Or(nans, hn::IsEitherNaN(a, b));
+    least = hn::Min(least, hn::Min(a, b));
+    greatest = hn::Max(greatest, hn::Max(a, b));
+  };
+  for (int64_t row = 0; row < rows; ++row, in += row_stride) {
+    int64_t done = 0;
+    for (; done + 2 * kLanes <= cols; done += 2 * kLanes) {
+      take(hn::LoadU(kTag, in + done), hn::LoadU(kTag, in + done + kLanes));
+    }
+    for_vectors(done, cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      const Float x = access.keep_or(access.load(kTag, in + at), splat(*in));
+      take(x, x);
     });
   }
-  return hn::AllFalse(kTag, nans) ? hn::ReduceMax(kTag, hn::Max(best, other)) : NAN;
+  if (!hn::AllFalse(kTag, nans)) return {NAN, NAN};
+  return {hn::ReduceMin(kTag, least), hn::ReduceMax(kTag, greatest)};
+}
+
+float largest(const LargestArgs& args) {
+  const auto [least, greatest] = extremes_of(args.matrix, args.row_stride, args.rows, args.cols);
+  return args.is_magnitude ? HWY_MAX(-least, greatest) : greatest;
+}
+
+void range_rows(const RangeArgs& shared_args) {
+  const RangeArgs args = shared_args;
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const auto [least, greatest] = extremes_of(args.in + row * args.cols, 0, 1, args.cols);
+    args.out[2 * row] = least > 0 ? 0 : least;
+    args.out[2 * row + 1] = greatest < 0 ? 0 : greatest;
+  }
 }
 
 // The mean is taken as a rough value plus a correction, which keeps data far from zero accurate.
@@ -255,23 +311,14 @@ void sum_across(const float* in, float* out, const ReduceArgs& args, double divi
   });
 }
 
-// A minimum is the maximum of the negated values, so `sign` is 1 or -1.
-void extreme_along(const float* in, float* out, const ReduceArgs& args, float sign) {
-  for (int64_t row = 0; row < args.count; ++row, in += args.length) {
-    Float best = splat(-kInfinity);
-    Float other = best;  // a second chain
-    auto nans = hn::MaskFalse(kTag);
-    for_vectors(0, args.length, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      const Float x = hn::Mul(access.load(kTag, in + at), splat(sign));
-      nans = hn::Or(nans, hn::IsNaN(x));
-      other = hn::Max(other, access.keep_or(x, splat(-kInfinity)));
-      std::swap(best, other);
-    });
-    best = hn::Max(best, other);
-    out[row] = hn::AllFalse(kTag, nans) ? sign * hn::ReduceMax(kTag, best) : NAN;
+template <float Extremes::* kWhich>
+void extreme_along(const float* in, float* out, const ReduceArgs& args) {
+  for (int64_t row = 0; row < args.count; ++row) {
+    out[row] = extremes_of(in + row * args.length, 0, 1, args.length).*kWhich;
   }
 }
 
+// A minimum is the maximum of the negated values, so `sign` is 1 or -1.
 void extreme_across(const float* in, float* out, const ReduceArgs& args, float sign) {
   for (int64_t col = 0; col < args.count; ++col) out[col] = -sign * kInfinity;
   for_runs_across(
@@ -317,8 +364,12 @@ void reduce(const ReduceArgs& args) {
     const double divisor = args.op == ReduceOp::kMean ? static_cast<double>(args.length) : 1;
     (args.across != 0 ? sum_across : sum_along)(in, as<float>(args.out), args, divisor);
   } else if (is_float && (args.op == ReduceOp::kMin || args.op == ReduceOp::kMax)) {
-    const float sign = args.op == ReduceOp::kMax ? 1 : -1;
-    (args.across != 0 ? extreme_across : extreme_along)(in, as<float>(args.out), args, sign);
+    if (args.across != 0) {
+      extreme_across(in, as<float>(args.out), args, args.op == ReduceOp::kMax ? 1 : -1);
+    } else {
+      (args.op == ReduceOp::kMax ? extreme_along<&Extremes::greatest>
+                                 : extreme_along<&Extremes::least>)(in, as<float>(args.out), args);
+    }
   } else if (is_float && args.op >= ReduceOp::kArgMin && args.across != 0 &&
              args.length < INT32_MAX) {
     best_across(in, as<int64_t>(args.out), args, args.op == ReduceOp::kArgMax ? 1 : -1);
@@ -339,6 +390,7 @@ const Variants<DotFn> kDotRows = CORTEN_VARIANTS(nullptr, dot_rows);
 const Variants<LargestFn> kLargest = CORTEN_VARIANTS(nullptr, largest);
 const Variants<NormFn> kNormRows = CORTEN_VARIANTS(norm_plain, norm_rows);
 const Variants<ReduceFn> kReduce = CORTEN_VARIANTS(reduce_plain, reduce);
+const Variants<RangeFn> kRangeRows = CORTEN_VARIANTS(range_plain, range_rows);
 
 }  // namespace corten::kernels
 #endif

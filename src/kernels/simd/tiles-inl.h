@@ -72,14 +72,6 @@ struct Tile {
 // Where a part of a vector is dear to reach, a tile at the right edge goes through memory.
 inline constexpr bool kHasMasks = HWY_TARGET == HWY_AVX3;
 
-HWY_NOINLINE inline void load_edge(const GemmArgs& args, const Tile& tile, int rows, float* sums) {
-  hwy::ZeroBytes(sums, rows * kTileCols * sizeof(float));
-  for (int row = 0; row < rows; ++row) {
-    hwy::CopyBytes(args.c + (tile.row + row) * args.c_stride + tile.col, sums + row * kTileCols,
-                   tile.cols * sizeof(float));
-  }
-}
-
 template <class Sum, int kVectors, class Access>
 HWY_INLINE auto ending_of(const GemmArgs& args, const Patch<Access>& columns, int taken) {
   if constexpr (std::is_same_v<Sum, Int>) {
@@ -98,6 +90,9 @@ HWY_NOINLINE void store_edge(const GemmArgs& args, const Tile& tile, int rows, c
     const auto ending = ending_of<Sum, 1>(args, patch, taken);
     for (int row = 0; row < rows; ++row, ++patch.row) {
       Sum sum[1][1] = {{hn::Load(hn::ScalableTag<T>(), stored + row * kTileCols + at)}};
+      if constexpr (std::is_same_v<Sum, Float>) {
+        if (args.resume) add_matrix(args.c, args.c_stride, sum, patch);
+      }
       ending.end(sum, patch);
     }
   });
@@ -168,21 +163,12 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
     const Patch<Last> patch{tile.row, tile.col, kRows, last};
     Sum sums[kRows][kVectors];
     ending.start(sums);
-    if constexpr (std::is_same_v<Sum, Float>) {
-      if (args.resume && is_direct) {
-        for_each_in(args.c, args.c_stride, sums, patch,
-                    [](Float& sum, const float* from, auto access)
-                        CORTEN_INLINE_LAMBDA { sum = access.load(kTag, from); });
-      } else if (args.resume) {
-        load_edge(args, Tile(tile), kRows, edge.data());
-        for_each_sum(sums, [&](Float& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
-          sum = hn::Load(kTag, &edge[row * kTileCols + vector * kLanes]);
-        });
-      }
-    }
 
     accumulate<Arithmetic>(args, tile, sums);
 
+    if constexpr (std::is_same_v<Sum, Float>) {
+      if (args.resume && is_direct) add_matrix(args.c, args.c_stride, sums, patch);
+    }
     if (HWY_LIKELY(is_direct)) {
       ending.end(sums, patch);
     } else {

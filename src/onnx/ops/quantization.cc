@@ -72,9 +72,10 @@ Vals dequantize_linear(Call& call) {
 }
 
 Vals dynamic_quantize_linear(Call& call) {
-  const graph::Quantized y =
-      quantize_by_range(cast(call[0], DType::kFloat32), axis_range(0, call[0]->rank()));
-  return {y.steps, reshape(y.scale, {}), cast(reshape(y.zero, {}), DType::kUInt8)};
+  const graph::Quantized y = quantize_by_range(cast(call[0], DType::kFloat32));
+  const Val zero = cast(y.zero, DType::kUInt8);
+  zero->unrounded = y.zero.get();
+  return {y.steps, y.scale, zero};
 }
 
 // One value, or one for each row of the left matrix.

@@ -79,7 +79,7 @@ Vals integer_to_float(Call& call) {
 }
 
 Val dynamic_product(Val x, Val b, Val b_scale, Val b_zero, Val bias) {
-  const graph::Quantized a = quantize_by_range(x, axis_range(0, x->rank()));
+  const graph::Quantized a = quantize_by_range(x);
   return scaled_product(a.steps, single(a.zero), b, b_zero, single(a.scale) * b_scale, bias);
 }
 
