@@ -47,6 +47,16 @@ bool add(Product& product, Val other) {
 bool multiply(Product& product, Val other) {
   auto& slots = product.slots;
   const bool is_first = !slots[kScaleSlot] && !slots[kBiasSlot];
+  // Dynamic quantization multiplies the input's one scale by the weights', in a step of its own.
+  const Node* scales = other->producer;
+  if (is_first && product.has_integer_sums() && !slots[kRowScaleSlot] && scales != nullptr &&
+      scales->as<op::Map>() != nullptr && scales->as<op::Map>()->code[0].op == MapOp::kMul &&
+      scales->inputs.size() == 2 && scales->inputs[0]->count() == 1 && scales->inputs[1]->data &&
+      varies_only_along(other, product.shape, product.column_axis())) {
+    slots[kRowScaleSlot] = scales->inputs[0];
+    slots[kScaleSlot] = scales->inputs[1];
+    return true;
+  }
   if (!varies_only_along(other, product.shape, product.column_axis())) {
     const bool is_by_row =
         other->rank() == std::ssize(product.shape) && other->shape[product.column_axis()] == 1;

@@ -30,6 +30,7 @@ Schedule Scheduler::schedule(const Region& main) {
 
 void Scheduler::schedule_nodes(const Region& region) {
   const Node* outer = node_;
+  if (optimizes_) find_shares(region);
   for (size_t index = 0; index < region.nodes.size(); ++index) {
     const Node* node = node_ = region.nodes[index];
     if (node->as<op::Conv>() != nullptr) {
@@ -50,36 +51,6 @@ void Scheduler::schedule_nodes(const Region& region) {
         node->op);
   }
   node_ = outer;
-}
-
-// A result that joins an input and new elements, and then perhaps writes into that, can be made
-// where the input is.
-void Scheduler::find_growth(const Region& main, size_t output) {
-  const Value* result = main.results[output];
-  const Node* join = result->producer;
-  const Node* scatter = join != nullptr && join->as<op::Scatter>() != nullptr ? join : nullptr;
-  if (scatter != nullptr) join = sole_producer<op::Concat>(scatter->inputs[0], *scatter);
-  if (join == nullptr || join->as<op::Concat>() == nullptr) return;
-  const int axis = join->as<op::Concat>()->axis;
-  const Value* past = join->inputs[0];
-  const size_t input = std::ranges::find(main.params, past) - main.params.begin();
-  if (input == main.params.size() || past->uses != 1 || past->shape[axis].is_constant() ||
-      result->shape[axis].facts().late || std::ranges::count(main.results, result) > 1 ||
-      (scatter != nullptr && scatter->inputs[1]->dim(-1).constant() <= axis)) {
-    return;
-  }
-  const Dim capacity = past->graph->dims.symbol("capacity", {0, graph::kMaxAxisSize, 0});
-  const auto with_room = [&](Place place) {
-    Shape room = place.dims;
-    room[axis] = max(room[axis], capacity);
-    place.strides = dense_strides(room);
-    return place;
-  };
-  places_[past] = result_.inputs[input] = with_room(result_.inputs[input]);
-  homes_[result] = homes_[join->outputs[0]] =
-      with_room(new_buffer(Kind::kTemporary, result->type, result->shape));
-  capacities_[past] = capacity;
-  result_.growths.push_back({input, output, axis, capacity});
 }
 
 // Where it can, the buffer that a result was computed in becomes the caller's.
@@ -135,11 +106,15 @@ void Scheduler::reserve(const Place& place, Dim bytes, bool keep_contents) {
   touch(place.buffer);
 }
 
-Place Scheduler::new_output(const Order& order) {
-  if (const auto home = homes_.find(node_->outputs[0]); home != homes_.end()) return home->second;
+Place Scheduler::new_temporary(const Value* value, const Order& order) {
   Shape shape;
-  for (const int axis : order) shape.push_back(output_shape()[axis]);
-  return new_temporary(node_->outputs[0]->type, shape).permuted(inverse(order));
+  for (const int axis : order) shape.push_back(value->shape[axis]);
+  return new_temporary(value->type, shape).permuted(inverse(order));
+}
+
+Place Scheduler::new_output(const Order& order) {
+  const auto home = homes_.find(node_->outputs[0]);
+  return home != homes_.end() ? home->second : new_temporary(node_->outputs[0], order);
 }
 
 // That of the fullest input, so that channels-last data stays so.
@@ -264,22 +239,6 @@ Place Scheduler::place(const op::Slice& slice) {
     place = place.sliced(axis, slice.starts[axis], output_shape()[axis], slice.steps[axis]);
   }
   return place;
-}
-
-Place Scheduler::place(const op::Concat& concat) {
-  const Order order = order_like_inputs();
-  Place out = new_output(order);
-  Dim start = 0;
-  for (size_t index = 0; index < node_->inputs.size(); ++index) {
-    const Place part = input(index);
-    const Dim size = part.dims[concat.axis];
-    const auto capacity = capacities_.find(node_->inputs[index]);
-    const Dim moved = capacity != capacities_.end() ? select(capacity->second, 0, size) : size;
-    copy(out.sliced(concat.axis, start, moved).permuted(order),
-         part.sliced(concat.axis, 0, moved).permuted(order));
-    start = start + size;
-  }
-  return out;
 }
 
 Place Scheduler::place(const op::Pad& pad) {

@@ -17,7 +17,9 @@ Shape around(const Shape& shape, int64_t axis, int64_t count) {
 }  // namespace
 
 Place Scheduler::place(const op::Gather& gather) {
-  const Shape tuples = as_rows(node_->inputs[1]->shape);
+  const Shape& all = node_->inputs[1]->shape;
+  const int batch_axes = gather.is_batched ? gather.axis : 0;
+  const Shape tuples = as_rows({all.begin() + batch_axes, all.end()});
   Place source = input(0);
   Order order = logical_order(static_cast<int>(output_shape().size()));
   int64_t axis = gather.axis;
@@ -29,7 +31,8 @@ Place Scheduler::place(const op::Gather& gather) {
     axis = inverse(order)[axis];
   }
   source = with_dense_rows(reshaped(source, around(source.dims, axis, tuples[1].constant())));
-  const Place indices = dense_as(input(1), tuples);
+  const Place indices = dense_as(input(1), joined({product(all, 0, batch_axes)}, tuples))
+                            .broadcast_to(joined({source.dims.front()}, tuples));
   Place out = new_output(order);
   run({KernelId::kGather,
        {reshaped(out.permuted(order), {source.dims.front(), tuples[0], source.dims.back()}), source,

@@ -274,7 +274,7 @@ Place Scheduler::place(const op::Conv& conv) {
                       {shape[0], shape[2], shape[3], shape[1]})
         .permuted(inverse(order));
   }
-  Place out = new_output(order);
+  Place out = new_image();
   call.operands[0] = as_matrix(out);
   run_window(std::move(call));
   return out;
@@ -292,7 +292,7 @@ Place Scheduler::place(const op::Pool& pool) {
   const Shape& shape = output_shape();
   const Order order = channels_last(static_cast<int>(shape.size()));
   const Place image = with_three_axes(in_words(input(0).permuted(order)));
-  Place out = new_output(order);
+  Place out = new_image();
   run_window({KernelId::kPool,
               {reshaped(out.permuted(order), {1, shape[0] * product(shape, 2), shape[1]}), image},
               joined(window_params(pool.window, shape), {static_cast<int64_t>(pool.op)}),

@@ -1,5 +1,6 @@
 // The state of make_schedule. Its work is in schedule.cc (buffers and data movement),
-// schedule_indexing.cc, schedule_products.cc, schedule_windows.cc and schedule_control.cc.
+// schedule_indexing.cc, schedule_products.cc, schedule_windows.cc, schedule_joins.cc and
+// schedule_control.cc.
 #pragma once
 
 #include <bit>
@@ -45,8 +46,18 @@ class Scheduler {
     const Node* earlier = nullptr;  // a node before the current one, that it also serves
   };
 
+  // Some channels of a joined image.
+  struct Share {
+    const Value* whole;
+    int64_t first;
+    bool is_filled = false;
+  };
+
   void schedule_nodes(const Region& region);
   void find_growth(const Region& main, size_t output);
+  void find_shares(const Region& region);
+  std::optional<Place> share_of(const Value* image);
+  Place new_image();
   Place deliver(const Value* result, int64_t parameter);
 
   Place place(const op::Literal& literal);
@@ -89,6 +100,7 @@ class Scheduler {
   Place place_of(const Value* value);
   Place new_buffer(BufferInfo::Kind kind, DType type, const Shape& shape);
   Place new_temporary(DType type, const Shape& shape);
+  Place new_temporary(const Value* value, const Order& order);
   void reserve(const Place& place, Dim bytes, bool keep_contents = false);
   void add(Action action);
   void touch(int buffer);
@@ -139,6 +151,7 @@ class Scheduler {
   std::unordered_map<const Value*, Place> places_;
   std::unordered_map<const Value*, Place> homes_;     // chosen before their values are made
   std::unordered_map<const Value*, Dim> capacities_;  // of the inputs that grow
+  std::unordered_map<const Value*, Share> shares_;
   std::unordered_set<const Value*> final_results_;
   std::map<std::tuple<const std::byte*, size_t, DType>, int> constants_;
   std::map<std::vector<int64_t>, Place> packed_;

@@ -67,7 +67,13 @@ Val take_along(Val x, Val indices, int axis) {
     fail(ErrorKind::kShape, "indices of shape ", indices->shape, " do not suit a tensor of shape ",
          x->shape);
   }
-  return gather_tuples(x, element_tuples(indices, resolve_axis(axis, x->rank())), 0);
+  axis = resolve_axis(axis, x->rank());
+  if (axis + 1 == x->rank() &&
+      std::equal(x->shape.begin(), x->shape.end() - 1, indices->shape.begin())) {
+    return emit(x.graph(), op::Gather{axis, true}, {x, unsqueeze(as_indices(indices), -1)}, x->type,
+                indices->shape);
+  }
+  return gather_tuples(x, element_tuples(indices, axis), 0);
 }
 
 Val scatter(Val x, Val indices, Val updates, std::optional<MapOp> combine) {

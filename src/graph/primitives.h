@@ -62,9 +62,11 @@ struct Pad {
   Shape before;
 };
 
-// Inputs: a source, and int64 indices [.., k] into its k axes from `axis` on.
+// Inputs: a source, and int64 indices [.., k] into its k axes from `axis` on. With
+// `is_batched`, the indices begin with the axes before those, and each slice has its own.
 struct Gather {
   int axis;
+  bool is_batched = false;
 };
 
 // Inputs: a tensor, int64 indices [.., k] into its first k axes, and the updates. They are applied

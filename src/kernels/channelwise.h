@@ -23,8 +23,9 @@ class Channelwise {
     window_ = Window(input, request.params);
     has_bytes_ = input.type != DType::kFloat32;
     channels_ = input.dim(-1) * (has_bytes_ ? 4 : 1);
-    expect(output.rank == 3 && output.is_dense() && output.dim(0) == 1 &&
+    expect(output.rank == 3 && output.has_dense_rows() && output.dim(0) == 1 &&
            output.dim(1) == window_.pixels() && output.dim(2) == channels_);
+    out_stride_ = output.stride(1);
     walked_ = group > 1 ? window_.in_groups(group) : window_;
     constexpr int64_t kTableEntries = 1024;   // 8 KiB, to leave most of L1 for the pixels
     constexpr int64_t kBlockElements = 4096;  // so that an epilogue finds them in L1
@@ -72,7 +73,7 @@ class Channelwise {
       const int64_t count = std::min(block_entries_, range.second - first);
       (walked_.*(group_ > 1 ? &Window::point_by_pixel : &Window::point))(as<float>(data[1]), first,
                                                                          count, outside, table);
-      WindowArgs args{table, walked_.taps(), count, channels_, has_bytes_, nullptr, channels_};
+      WindowArgs args{table, walked_.taps(), count, channels_, has_bytes_, nullptr, out_stride_};
       args.width = width;
       args.first_x = first % across * group_;
       body(pixel_of(first), pixel_of(first + count) - pixel_of(first), args);
@@ -85,6 +86,7 @@ class Channelwise {
   int64_t group_;
   bool has_bytes_;
   int64_t channels_;
+  int64_t out_stride_;
   int64_t block_entries_;
   int64_t table_at_;
   int64_t padding_at_;
@@ -112,7 +114,7 @@ class Pool {
   void run(Data data, Channelwise::Range range, std::byte* scratch) const {
     const float padding = op_ == PoolOp::kMax && !blocks_.has_bytes() ? -INFINITY : 0;
     blocks_.run(data, range, scratch, padding, [&](int64_t first, int64_t, WindowArgs& args) {
-      args.out = as<float>(data[0] + first * args.channels * (args.has_bytes ? 1 : 4));
+      args.out = as<float>(data[0] + first * args.out_stride * (args.has_bytes ? 1 : 4));
       std::array<float, Channelwise::kMaxBlockPixels> divisors;
       if (op_ != PoolOp::kMax) {
         blocks_.window().find_divisors(op_, first, args.pixels, divisors.data());
@@ -167,6 +169,7 @@ class Depthwise {
                   args.group = group_;
                   args.finish = epilogue_.finish(data, corner);
                   args.out = epilogue_.output(data, corner, scratch);
+                  args.out_stride = epilogue_.output_stride();
                   IntegerFinish integers;
                   if (args.has_bytes) {
                     args.integers = &(integers = epilogue_.integers(data, corner, scratch));

@@ -41,7 +41,8 @@ class Iota {
 };
 
 // Operands: a dense output [outer, n, inner], a source [outer, d1 .. dk, inner] with contiguous
-// rows, and dense int64 indices [n, k]. Negative indices count from the end.
+// rows, and int64 indices [outer, n, k], dense in their last two axes. Negative indices count from
+// the end.
 class Gather {
  public:
   explicit Gather(const Request& request) {
@@ -49,11 +50,13 @@ class Gather {
     const View& output = request.operands[0];
     const View& indices = request.operands[2];
     source_ = request.operands[1];
-    expect(output.rank == 3 && indices.rank == 2 && source_.rank == indices.dim(1) + 2 &&
-           output.is_dense() && source_.has_dense_rows() && is_dense_int64(indices) &&
-           output.type == source_.type && output.dim(0) == source_.dim(0) &&
-           output.dim(1) == indices.dim(0) && output.dim(2) == source_.dim(-1));
-    picks_ = indices.dim(0);
+    expect(output.rank == 3 && indices.rank == 3 && source_.rank == indices.dim(2) + 2 &&
+           output.is_dense() && source_.has_dense_rows() && indices.type == DType::kInt64 &&
+           indices.is_dense(1) && indices.dim(0) == output.dim(0) && output.type == source_.type &&
+           output.dim(0) == source_.dim(0) && output.dim(1) == indices.dim(1) &&
+           output.dim(2) == source_.dim(-1));
+    picks_ = indices.dim(1);
+    indices_stride_ = indices.stride(0);
     slice_bytes_ = output.dim(2) * size_of(output.type);
     const int64_t slices = output.count(0, 2);
     split_ =
@@ -80,6 +83,7 @@ class Gather {
     const int64_t end = split_.end(task);
     int64_t slice = split_.begin(task);
     for (int64_t outer = slice / picks_, pick = slice % picks_; slice < end; ++outer, pick = 0) {
+      const int64_t* indices = as<int64_t>(data[2]) + outer * indices_stride_;
       // The usual case, with nothing in its loop that a store could change.
       if (axes == 1) {
         const int64_t size = source_.dims[1];
@@ -87,7 +91,7 @@ class Gather {
         const std::byte* const from = data[1] + outer * source_.strides[0] * element_bytes;
         const int64_t count = std::min(picks_ - pick, end - slice);
         std::byte* to = data[0] + slice * bytes;
-        for (const int64_t index : std::span(as<int64_t>(data[2]) + pick, count)) {
+        for (const int64_t index : std::span(indices + pick, count)) {
           const int64_t place = index < 0 ? index + size : index;
           if (static_cast<uint64_t>(place) >= static_cast<uint64_t>(size)) {
             refuse_index(index, size);
@@ -98,7 +102,7 @@ class Gather {
         continue;
       }
       for (; pick < picks_ && slice < end; ++pick, ++slice) {
-        const int64_t at = locate_slice(source_, outer, as<int64_t>(data[2]) + pick * axes);
+        const int64_t at = locate_slice(source_, outer, indices + pick * axes);
         std::memmove(data[0] + slice * bytes, data[1] + at * element_bytes, bytes);
       }
     }
@@ -106,6 +110,7 @@ class Gather {
 
   View source_;
   int64_t picks_;
+  int64_t indices_stride_;
   int64_t slice_bytes_;
   Split split_;
 };

@@ -4,6 +4,7 @@
 
 #include "kernels/catalog.h"
 #include "kernels/indices.h"
+#include "kernels/rows.h"
 
 namespace corten::kernels {
 namespace {
@@ -23,7 +24,7 @@ auto ranking(const T* values, bool largest_first) {
 // 64-bit type. Parameter: whether the largest are best.
 class TopK {
  public:
-  explicit TopK(const Request& request) {
+  explicit TopK(const Request& request) : largest_(kLargest[request.isa]) {
     expect(request.operands.size() == 2 && request.params.size() == 1);
     const View& output = request.operands[0];
     const View& input = request.operands[1];
@@ -51,6 +52,17 @@ class TopK {
   }
 
  private:
+  static constexpr int64_t kRun = 32;
+
+  // Passes over whole runs that have nothing better, but never over the last element.
+  int64_t skip_worse(const float* values, int64_t index, float worst) const {
+    while (largest_ != nullptr && largest_first_ && index + kRun < length_ &&
+           largest_({values + index, 0, 1, kRun, false}) <= worst) {
+      index += kRun;
+    }
+    return index;
+  }
+
   template <class T>
   void rank_rows(Data data, int64_t task, std::byte* scratch) const {
     auto* order = as<int64_t>(scratch);
@@ -64,6 +76,9 @@ class TopK {
         std::make_heap(order, order + held, is_better);
         T worst = values[*order];
         for (int64_t index = held, end = length_; index < end; ++index) {
+          if constexpr (std::is_same_v<T, float>) {
+            if (index % kRun == 0) index = skip_worse(values, index, worst);
+          }
           if ((largest_first_ ? values[index] <= worst : values[index] >= worst) ||
               !is_better(index, *order)) {
             continue;
@@ -79,6 +94,7 @@ class TopK {
     }
   }
 
+  LargestFn* largest_;
   DType type_;
   int64_t kept_;
   int64_t length_;

@@ -153,22 +153,32 @@ class Winograd {
     const int64_t across = tiles_.axis(2).outputs;
     const int64_t down = tiles_.axis(1).outputs;
     const int64_t channels = std::min(kStripCols, outputs_ - strip * kStripCols);
+    int64_t unmapped = 0;  // pixels to the left of this tile: a map needs long runs to be quick
     for (int64_t index = 0; index < count; ++index) {
       const int64_t x = (first + index) % across * tile_;
       const int64_t line = (first + index) / across;
       const int64_t y = line % down * tile_;
       const int64_t rows = std::min(tile_, height_ - y);
       const int64_t cols = std::min(tile_, width_ - x);
-      Epilogue::Corner corner{0, (line / down * height_ + y) * width_ + x, strip * kStripCols};
+      const Epilogue::Corner corner{0, (line / down * height_ + y) * width_ + x,
+                                    strip * kStripCols};
       const bool is_finite = transform_output_(
           {tile_, as<float>(scratch + products_at_) + index * kStripCols, product_stride_, channels,
            epilogue.output(data, corner, scratch), epilogue.output_stride(), width_, rows, cols,
            epilogue.finish(data, corner)});
-      for (int64_t row = 0; row < rows; ++row, corner.row += width_) {
+      const bool goes_on = is_finite && index + 1 < count && x + cols < width_;
+      const int64_t first_pixel = corner.row - unmapped;
+      if (is_finite) unmapped += cols;
+      if (goes_on) continue;
+      for (int64_t row = 0; row < rows; ++row) {
+        if (unmapped > 0) {
+          epilogue.map(data, {0, first_pixel + row * width_, corner.col}, unmapped, channels,
+                       scratch);
+        }
         // The transforms spread an infinity or NaN over the whole tile, so such a tile is redone.
-        is_finite ? epilogue.map(data, corner, cols, channels, scratch)
-                  : direct_.run_strip(data, corner.row, cols, strip, scratch);
+        if (!is_finite) direct_.run_strip(data, corner.row + row * width_, cols, strip, scratch);
       }
+      unmapped = 0;
     }
   }
 

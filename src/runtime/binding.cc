@@ -36,7 +36,8 @@ Executor::Executor(const Program& program, Setting setting)
       BufferInfo::temporary(program.buffers.size() * sizeof(BufferState)),
       BufferInfo::temporary(program.steps.size() * sizeof(StepState)),
       BufferInfo::temporary(program.operands.size() * sizeof(OperandState)),
-      BufferInfo::temporary(program.operands.size() * sizeof(void*))};
+      BufferInfo::temporary(program.operands.size() * sizeof(void*)),
+      BufferInfo::temporary(program.registers.size_bytes())};
   const size_t first_plan = table.size();
   for (const Step& step : program.steps) {
     table.push_back(BufferInfo::temporary(kernel_of(step)->plan_bytes));
@@ -47,6 +48,7 @@ Executor::Executor(const Program& program, Setting setting)
   steps_ = kernels::as<StepState>(state_[2]);
   operands_ = kernels::as<OperandState>(state_[3]);
   addresses_ = kernels::as<std::byte*>(state_[4]);
+  planned_registers_ = kernels::as<int64_t>(state_[5]);
 
   std::ranges::copy(program.registers, registers_);
   if (std::ranges::count(program.run_code, Opcode::kDraw, &Instruction::opcode) > 0) {
@@ -136,13 +138,7 @@ void Executor::bind() {
     }
   }
   place_arena();
-  scratch_bytes_ = 0;
-  for (int64_t step = 0; step < std::ssize(program_.steps); ++step) {
-    steps_[step].is_planned = false;
-    if (program_.steps[step].planning != Planning::kAtBind) continue;
-    plan(step);
-    scratch_bytes_ = std::max(scratch_bytes_, steps_[step].work.scratch_bytes);
-  }
+  plan_steps();
   if (setting_.memory_limit > 0) {
     // What earlier shapes needed must not count against these.
     expect_within_limit("a call with these shapes",
@@ -155,6 +151,33 @@ void Executor::bind() {
   }
   reserve(arena_bytes_, scratch_bytes_);
   bound_ = true;
+}
+
+// Only those whose sizes have changed: from one token to the next, few of a generator's do.
+void Executor::plan_steps() {
+  const bool had_plans = std::exchange(has_plans_, false);
+  scratch_bytes_ = 0;
+  for (int64_t step = 0; step < step_count_; ++step) {
+    steps_[step].is_planned = false;
+    if (steps_[step].is_late) continue;
+    if (!had_plans || has_new_sizes(program_.steps[step])) plan(step);
+    scratch_bytes_ = std::max(scratch_bytes_, steps_[step].work.scratch_bytes);
+  }
+  std::copy_n(registers_, program_.registers.size(), planned_registers_);
+  has_plans_ = true;
+}
+
+bool Executor::has_new_sizes(const Step& step) const {
+  const auto has_changed = [&](Range list) {
+    return std::ranges::any_of(program_.list(list), [&](int64_t index) {
+      return registers_[index] != planned_registers_[index];
+    });
+  };
+  return has_changed(step.params) ||
+         std::ranges::any_of(program_.operands.subspan(step.operands.begin, step.operands.count),
+                             [&](const Operand& operand) {
+                               return has_changed(operand.dims) || has_changed(operand.strides);
+                             });
 }
 
 void Executor::bind_input_shapes() {

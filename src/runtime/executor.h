@@ -128,6 +128,8 @@ class Executor {
   [[noreturn]] void fail_check(const Instruction& check) const;
   void forget_slot(int64_t slot);
   void reserve_slot(const Instruction& instruction);
+  void plan_steps();
+  bool has_new_sizes(const Step& step) const;
   void plan(int64_t step);
   void move_buffer(int64_t buffer, const void* base);
   void find_addresses(int64_t step);
@@ -152,12 +154,13 @@ class Executor {
   int threads_;
   int64_t step_count_;
 
-  BufferBlock state_;  // holds the five arrays below, and the plans
+  BufferBlock state_;  // holds the six arrays below, and the plans
   int64_t* registers_;
   BufferState* buffers_;
   StepState* steps_;
   OperandState* operands_;
-  std::byte** addresses_;  // of the operands
+  std::byte** addresses_;       // of the operands
+  int64_t* planned_registers_;  // as they were when the steps were last planned
 
   std::vector<Extents> input_shapes_;
   std::vector<int64_t> capacities_;  // by input
@@ -167,7 +170,8 @@ class Executor {
   int64_t entropy_ = 0;       // for random numbers without a seed
   bool is_straight_ = false;  // the run code is each step in turn, all planned at binding
   bool bound_ = false;
-  bool has_moved_ = true;  // a buffer, since addresses_ was filled
+  bool has_plans_ = false;  // that all go with planned_registers_
+  bool has_moved_ = true;   // a buffer, since addresses_ was filled
   int64_t arena_bytes_ = 0;
   int64_t scratch_bytes_ = 0;
   int64_t held_bytes_ = 0;  // in the blocks below

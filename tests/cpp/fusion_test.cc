@@ -18,6 +18,20 @@ TEST(Fusion, AConvolutionalNetworkStaysChannelsLast) {
                    "depthwise_conv 3x3 + bias + hard_swish", "reduce: mean", "matmul + bias"}));
 }
 
+TEST(Fusion, ConvolutionsWriteIntoTheImagesThatJoinThem) {
+  GraphWriter g;
+  const auto conv = [&](const std::string& x, int64_t channels) {
+    return g.op("Conv", {x, g.constant(random_floats({16, channels, 1, 1}, 1))});
+  };
+  Names parts = {conv(g.input("x", kFloat32, {"n", 8, "h", "w"}), 8)};
+  for (int64_t channels = 16; channels < 64; channels += 16) {
+    parts.push_back(conv(g.op("Concat", parts, {{"axis", 1}}), channels));
+  }
+  g.outputs({parts.back()});
+  EXPECT_EQ(operations(load(g.model())),
+            Names({"copy", "conv 1x1", "conv 1x1", "conv 1x1", "conv 1x1", "copy"}));
+}
+
 // Compiles a formula over x [3, 8], checks it against the unoptimised model, and returns its steps.
 Names compiled(const std::function<Names(GraphWriter&, const std::string&)>& formula) {
   GraphWriter graph;

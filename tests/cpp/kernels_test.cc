@@ -260,6 +260,44 @@ TEST(Kernels, ConvolutionInBands) {
   }
 }
 
+TEST(Kernels, ImagesJoinedInPlace) {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    Trial t(seed);
+    const std::string x = t.feed({t.random.between(0, 2), 16, 13, 14}, t.random.pick({1, 4}));
+    const Attribute same = {"pads", Ints{1, 1, 1, 1}};
+    std::vector<std::pair<std::string, int64_t>> images = {{x, 16}};
+    Names parts;
+    int64_t joined = 0;
+    for (int turn = 0; turn < 8; ++turn) {
+      auto [y, channels] = images[t.random.between(0, std::ssize(images) - 1)];
+      const int64_t taps = t.random.pick({1, 3});
+      const int64_t outputs = t.random.pick({3, 8, 21, 32});
+      const int64_t kind = t.random.between(0, 5);
+      if (kind < 3) {
+        y = t.op("Conv", {y, t.weights({outputs, std::exchange(channels, outputs), taps, taps})},
+                 {{"pads", Ints(4, taps / 2)}});
+        y = t.op("Sigmoid", {t.op("Mul", {y, t.scalar(0.1F)})});
+      } else if (kind == 3) {
+        y = t.op("Conv", {y, t.weights({channels, 1, 3, 3})},
+                 {same, {"group", static_cast<int>(channels)}});
+      } else if (kind == 4) {
+        y = t.op("MaxPool", {y}, {same, {"kernel_shape", Ints{3, 3}}});
+      }
+      // Later joins repeat, extend or contain earlier ones.
+      if (joined > 80 || t.random.between(0, 3) == 0) parts.resize(joined = 0);
+      parts.push_back(y);
+      joined += channels;
+      images.emplace_back(y, channels);
+      images.emplace_back(t.op("Concat", parts, {{"axis", 1}}), joined);
+    }
+    std::string total = t.scalar(0.0F);
+    for (const auto& [image, channels] : images) {
+      total = t.op("Add", {total, t.op("Conv", {image, t.weights({16, channels, 1, 1})})});
+    }
+    t.check(total, 2e-5);
+  }
+}
+
 TEST(Kernels, WindowsOnPlanes) {
   for (uint32_t seed = 0; seed < 60; ++seed) {
     Trial t(seed);
@@ -382,6 +420,20 @@ TEST(Kernels, Attention) {
   }
 }
 
+TEST(Kernels, AttentionWithScoresFarFromZero) {
+  for (const float step : {-60.0F, -3.0F, 3.0F, 60.0F}) {
+    Trial t(0);
+    const Tensor shifts = Tensor::zeros(kFloat32, {33, 70});
+    for (int64_t at = 0; at < shifts.size(); ++at) {
+      shifts.data<float>()[at] = step * static_cast<float>(at - at % 70) / 70;
+    }
+    const std::string scores = t.op("MatMul", {t.feed({33, 1}), t.feed({1, 70})});
+    t.check(t.op("MatMul",
+                 {t.op("Softmax", {t.op("Add", {scores, t.feed(shifts)})}), t.feed({70, 9})}));
+    EXPECT_EQ(operations(load(t.model())).back(), "attention");
+  }
+}
+
 TEST(Kernels, AttentionSkipsOnlyKeysThatCannotMatter) {
   constexpr int64_t kLength = 140;
   for (uint32_t seed = 0; seed < 18; ++seed) {
@@ -428,6 +480,17 @@ TEST(Kernels, Reductions) {
     const Ints axes = t.random.pick<Ints>({{0}, {1}, {2}, {0, 1}, {0, 2}, {1, 2}, {0, 1, 2}});
     t.check(t.op(t.random.pick({"ReduceSum", "ReduceMean", "ReduceMin", "ReduceMax"}),
                  {x, t.ints(axes)}));
+  }
+}
+
+TEST(Kernels, BestElementsOfRows) {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    Trial t(seed);
+    const Tensor x = t.random.floats({3, t.random.between(3, 300)}, 4);
+    for (float& value : x.values<float>()) value = std::round(value) - (seed % 3 == 0 ? 20.0F : 0);
+    if (seed % 5 == 0) x.data<float>()[t.random.between(0, x.size() - 1)] = NAN;
+    t.check(seed % 2 == 0 ? t.op(t.random.pick({"ArgMin", "ArgMax"}), {t.feed(x)}, {{"axis", 1}})
+                          : t.op("TopK", {t.feed(x), t.ints({2})}, {}, 2)[1]);
   }
 }
 

@@ -93,6 +93,18 @@ TEST(Ops, FunctionsFollowTheCLibraryOverTheirWholeRange) {
   }
 }
 
+TEST(Ops, GeluHoldsBetweenThePlacesOfItsTable) {
+  Floats inputs;
+  for (int step = -7000; step < 7000; ++step) inputs.push_back(static_cast<float>(step) / 997);
+  for (const Device& device : all_devices()) {
+    const Floats got = values<float>(ops::gelu(Tensor::of(inputs), device));
+    for (size_t at = 0; at < inputs.size(); ++at) {
+      const double x = inputs[at];
+      ASSERT_TRUE(agrees(got[at], x * std::erfc(-x / std::numbers::sqrt2) / 2, 2e-7)) << x;
+    }
+  }
+}
+
 TEST(Ops, FloatPowFollowsTheCLibrary) {
   const Floats inputs = telling_floats();
   const auto count = std::ssize(inputs);

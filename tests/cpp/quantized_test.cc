@@ -114,6 +114,28 @@ TEST(Quantized, ConvolutionsAreExactAndRoundHalvesToEven) {
   }
 }
 
+TEST(Quantized, DynamicRangesFollowTheFormula) {
+  for (uint32_t seed = 0; seed < 18; ++seed) {
+    Random random(seed);
+    const Tensor x = at_page_end(random.floats({random.between(1, 9), random.between(1, 70)}));
+    for (float& value : x.values<float>()) value += std::array{-9.0F, 0.0F, 9.0F}[seed % 3];
+    const auto [least, greatest] = std::ranges::minmax(x.values<float>());
+    const float scale = (std::max(greatest, 0.0F) - std::min(least, 0.0F)) / 255;
+    const float zero = std::nearbyint(-std::min(least, 0.0F) / scale);
+    std::vector<uint8_t> steps;
+    for (const float value : x.values<float>()) {
+      steps.push_back(
+          static_cast<uint8_t>(std::clamp(std::nearbyint(value / scale) + zero, 0.0F, 255.0F)));
+    }
+    GraphWriter g;
+    g.outputs(g.op("DynamicQuantizeLinear", {g.input("x", kFloat32, {"rows", "cols"})}, {}, 3));
+    for (const Device& device : all_devices()) {
+      EXPECT_EQ(values<uint8_t>(Context(load(g.model()), device).run({x})[0]), steps)
+          << "seed " << seed;
+    }
+  }
+}
+
 TEST(Quantized, BlocksOfWeightsAgreeWithTheirValues) {
   for (uint32_t seed = 0; seed < 16; ++seed) {
     Random random(seed);
@@ -140,9 +162,15 @@ TEST(Quantized, BlocksOfWeightsAgreeWithTheirValues) {
                {"accuracy_level", level}})});
     const Tensor x = at_page_end(random.floats({random.pick<int64_t>({1, 5, 14}), depth}));
     for (const Device& device : every_level()) {
-      EXPECT_TRUE(is_close(Context(load(g.model()), device).run({x})[0],
-                           ops::matmul(x, weights, reference_device()), level == 4 ? 2e-2 : 1e-5))
+      Context context(load(g.model()), device);
+      const Tensor y = context.run({x})[0];
+      EXPECT_TRUE(
+          is_close(y, ops::matmul(x, weights, reference_device()), level == 4 ? 2e-2 : 1e-5))
           << "seed " << seed;
+      const std::vector<float> row = values<float>(x);
+      const std::vector<float> alone = values<float>(
+          context.run({Tensor::of(std::vector(row.begin(), row.begin() + depth), {1, depth})})[0]);
+      EXPECT_TRUE(std::equal(alone.begin(), alone.end(), y.data<float>())) << "seed " << seed;
     }
   }
 }

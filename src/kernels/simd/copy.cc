@@ -40,18 +40,32 @@ HWY_INLINE void write_rows(const CopyArgs args, const Read& read) {
   }
 }
 
-// In squares of four, of which the last in each direction overlaps the one before it.
+// Four rows by a vector of columns at a time, of which the last in each direction overlaps the one
+// before it. Each 128 bits of the vectors is a square of its own.
+template <class D>
 void transpose(const CopyArgs args) {
-  const hn::Full128<float> d;
+  constexpr D d;
+  constexpr int64_t kCols = hn::MaxLanes(d);
   for (int64_t next_row = 0; next_row < args.rows; next_row += 4) {
     const int64_t row = HWY_MIN(next_row, args.rows - 4);
-    for (int64_t next_col = 0; next_col < args.cols; next_col += 4) {
-      const int64_t col = HWY_MIN(next_col, args.cols - 4);
-      const std::byte* from = args.from + (row + col * args.from_col) * kSize;
-      const auto c0 = load_unaligned(d, from);
-      const auto c1 = load_unaligned(d, from + args.from_col * kSize);
-      const auto c2 = load_unaligned(d, from + 2 * args.from_col * kSize);
-      const auto c3 = load_unaligned(d, from + 3 * args.from_col * kSize);
+    for (int64_t next_col = 0; next_col < args.cols; next_col += kCols) {
+      const int64_t col = HWY_MIN(next_col, args.cols - kCols);
+      const auto columns = [&](int64_t first) CORTEN_INLINE_LAMBDA {
+        const auto column = [&](int64_t square) CORTEN_INLINE_LAMBDA {
+          return load_unaligned(
+              hn::Full128<float>(),
+              args.from + (row + (col + first + 4 * square) * args.from_col) * kSize);
+        };
+        auto all = hn::ResizeBitCast(d, column(0));
+        unrolled<kCols / 4 - 1>([&](auto before) CORTEN_INLINE_LAMBDA {
+          all = hn::InsertBlock<decltype(before)::value + 1>(all, column(before + 1));
+        });
+        return all;
+      };
+      const auto c0 = columns(0);
+      const auto c1 = columns(1);
+      const auto c2 = columns(2);
+      const auto c3 = columns(3);
       const auto low02 = hn::InterleaveLower(d, c0, c2);
       const auto low13 = hn::InterleaveLower(d, c1, c3);
       const auto high02 = hn::InterleaveUpper(d, c0, c2);
@@ -111,7 +125,7 @@ void copy_rectangle(const CopyArgs& args) {
       return hn::Set(hn::RebindToUnsigned<Floats>(), bits);
     });
   } else if (suits && args.from_row == 1 && args.rows >= 4 && args.cols >= 4) {
-    transpose(args);
+    args.cols >= kLanes ? transpose<Floats>(args) : transpose<hn::Full128<float>>(args);
   } else if (suits && args.from_row == 1 && args.rows >= kLanes && args.cols == 3 &&
              args.to_row == 3) {
     interleave_three(args);

@@ -75,21 +75,8 @@ void map_vectors(const MapArgs& shared_args) {
     const auto* b = reinterpret_cast<const T*>(args.in[1] + row * args.in_stride[1]);
     const auto* c = reinterpret_cast<const T*>(args.in[2] + row * args.in_stride[2]);
     std::byte* out = args.out + row * args.out_stride;
-    // Four at once, so that a long chain of operations does not wait on itself.
-    int64_t done = 0;
-    if constexpr (kOp == kExp || (kOp >= kTanh && kOp <= kGelu)) {
-      for (; done + 4 * kLanes <= args.cols; done += 4 * kLanes) {
-        Float results[4];
-        unrolled<4>([&](auto part) CORTEN_INLINE_LAMBDA {
-          results[part] = apply<kOp>(hn::LoadU(kTag, a + done + part * kLanes), Float());
-        });
-        unrolled<4>([&](auto part) CORTEN_INLINE_LAMBDA {
-          hn::StoreU(results[part], kTag, as<T>(out) + done + part * kLanes);
-        });
-      }
-    }
     for_vectors<hn::MaxLanes(kTag)>(
-        done, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+        0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
           if constexpr (kOp == kSelect) {
             const auto flags = access.load(kFlags, reinterpret_cast<const uint8_t*>(first) + at);
             const auto is_false =
@@ -118,6 +105,44 @@ void map_vectors(const MapArgs& shared_args) {
             }
           }
         });
+  }
+}
+
+// A long chain of operations waits on itself, so several vectors go at once: one from each of as
+// many rows, or else neighbours.
+template <MapOp kOp>
+void map_long_chains(const MapArgs& shared_args) {
+  constexpr int kAtOnce = HWY_REGISTERS / 4;
+  const MapArgs args = shared_args;
+  for (MapArgs part = args; part.rows > 0;) {
+    const bool is_tall = part.rows >= kAtOnce;
+    const int64_t height = is_tall ? kAtOnce : 1;
+    const int64_t width = kLanes * kAtOnce / height;
+    const int64_t in_step = is_tall ? args.in_stride[0] / int64_t{sizeof(float)} : kLanes;
+    const int64_t out_step = is_tall ? args.out_stride / int64_t{sizeof(float)} : kLanes;
+    int64_t done = 0;
+    for (; done + width <= args.cols; done += width) {
+      const float* in = reinterpret_cast<const float*>(part.in[0]) + done;
+      float* out = as<float>(part.out) + done;
+      Float results[kAtOnce];
+      unrolled<kAtOnce>([&](auto index) CORTEN_INLINE_LAMBDA {
+        results[index] = apply<kOp>(hn::LoadU(Floats(), in + index * in_step), Float());
+      });
+      unrolled<kAtOnce>([&](auto index) CORTEN_INLINE_LAMBDA {
+        hn::StoreU(results[index], Floats(), out + index * out_step);
+      });
+    }
+    if (done < args.cols) {
+      MapArgs rest = part;
+      rest.in[0] += done * sizeof(float);
+      rest.out += done * sizeof(float);
+      rest.rows = height;
+      rest.cols -= done;
+      map_vectors<kOp, float>(rest);
+    }
+    part.rows -= height;
+    part.in[0] += height * args.in_stride[0];
+    part.out += height * args.out_stride;
   }
 }
 
@@ -176,7 +201,9 @@ MapFn* find_map(DType operand, DType result) {
     if (operand == DType::kInt8) return convert_vectors<kOp, int8_t>;
   }
   constexpr bool kPlainOnly = kOp == kCast || is_scalar_only(kOp) || !takes(kOp, DType::kFloat32);
-  if constexpr (!kPlainOnly) {
+  if constexpr (kOp == kExp || (kOp >= kTanh && kOp <= kGelu)) {
+    if (operand == DType::kFloat32) return map_long_chains<kOp>;
+  } else if constexpr (!kPlainOnly) {
     if (operand == DType::kFloat32) return map_vectors<kOp, float>;
   }
   // Compilers vectorise the other integer loops well enough for the baseline.

@@ -222,7 +222,8 @@ void range_rows(const RangeArgs& shared_args) {
   }
 }
 
-// The mean is taken as a rough value plus a correction, which keeps data far from zero accurate.
+// A row whose mean outweighs its spread is summed again around that mean, which keeps data far from
+// zero accurate.
 void norm_rows(const NormArgs& shared_args) {
   const NormArgs args = shared_args;
   const double share = 1 / static_cast<double>(args.cols);
@@ -243,15 +244,17 @@ void norm_rows(const NormArgs& shared_args) {
     };
     const auto same = [](Float x) CORTEN_INLINE_LAMBDA { return x; };
     const auto square = [](Float x) CORTEN_INLINE_LAMBDA { return hn::Mul(x, x); };
-    for (int64_t index = 0; index < count && args.centred; ++index) {
-      rough[index] = static_cast<float>(mean_of(index, same));
-    }
     for (int64_t index = 0; index < count; ++index) {
-      const double offset = args.centred ? mean_of(index, same) : 0;
-      const double variance = mean_of(index, square) - offset * offset;
+      double offset = 0;
+      double variance = 0;
+      for (int turn = 0; turn < 2; ++turn) {
+        rough[index] = static_cast<float>(offset);
+        offset = args.centred ? mean_of(index, same) : 0;
+        variance = mean_of(index, square) - offset * offset;
+        if (HWY_LIKELY(offset * offset <= variance && variance < kInfinity)) break;
+      }
       correction[index] = static_cast<float>(offset);
-      factor[index] =
-          static_cast<float>(1 / std::sqrt((variance < 0 ? 0 : variance) + args.epsilon));
+      factor[index] = 1 / std::sqrt(static_cast<float>(variance < 0 ? 0 : variance) + args.epsilon);
     }
     for (int64_t index = 0; index < count; ++index) {
       const float* in = args.in + (first + index) * args.cols;
@@ -334,6 +337,20 @@ void extreme_across(const float* in, float* out, const ReduceArgs& args, float s
       });
 }
 
+// The first of the best in each row. A NaN beats every number.
+void best_along(const float* in, int64_t* out, const ReduceArgs& args) {
+  for (int64_t row = 0; row < args.count; ++row, in += args.length) {
+    const Extremes extremes = extremes_of(in, 0, 1, args.length);
+    const Float best = splat(args.op == ReduceOp::kArgMax ? extremes.greatest : extremes.least);
+    for (int64_t at = 0; at < args.length; at += kLanes) {
+      const Float x = hn::LoadN(kTag, in + at, args.length - at);
+      const auto found = hn::FindFirstTrue(kTag, hn::Or(hn::Eq(x, best), hn::IsNaN(x)));
+      out[row] = at + found;
+      if (found >= 0) break;
+    }
+  }
+}
+
 // The first of the best in each column. A NaN beats every number.
 void best_across(const float* in, int64_t* out, const ReduceArgs& args, float sign) {
   HWY_ALIGN std::array<float, kMaxReducedAcross> best;
@@ -373,6 +390,8 @@ void reduce(const ReduceArgs& args) {
   } else if (is_float && args.op >= ReduceOp::kArgMin && args.across != 0 &&
              args.length < INT32_MAX) {
     best_across(in, as<int64_t>(args.out), args, args.op == ReduceOp::kArgMax ? 1 : -1);
+  } else if (is_float && args.op >= ReduceOp::kArgMin && args.across == 0 && args.length >= 8) {
+    best_along(in, as<int64_t>(args.out), args);
   } else {
     reduce_plain(args);
   }

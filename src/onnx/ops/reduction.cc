@@ -90,9 +90,10 @@ Vals cumulative(Call& call) {
 
 Val log_softmax(Val x, int axis) {
   return in_floats(x, [&](Val y) {
-    const Val shifted = y - reduce(kMax, y, {axis});
-    return shifted -
-           graph::map(MapOp::kLog, {reduce(kSum, graph::map(MapOp::kExp, {shifted}), {axis})});
+    const Val largest = reduce(kMax, y, {axis});
+    // The difference is taken twice, so that it is never stored.
+    const Val sum = reduce(kSum, graph::map(MapOp::kExp, {y - largest}), {axis});
+    return y - largest - graph::map(MapOp::kLog, {sum});
   });
 }
 

@@ -1,0 +1,126 @@
+// Concatenation, and the parts that are made where it needs them.
+#include "compiler/scheduler.h"
+
+namespace corten::compiler {
+namespace {
+
+using Kind = BufferInfo::Kind;
+
+// Whether it joins the channels of images, which are all known to be of one size.
+bool joins_channels(const Node& node) {
+  const auto* concat = node.as<op::Concat>();
+  if (concat == nullptr || concat->axis != 1 || node.outputs[0]->rank() < 3) return false;
+  const Value* whole = node.outputs[0];
+  const auto is_part = [&](const Value* part) {
+    Shape shape = whole->shape;
+    shape[1] = part->dim(1);
+    return part->dim(1).is_constant() && part->shape == shape;
+  };
+  return std::ranges::none_of(whole->shape, [](Dim size) { return size.facts().late; }) &&
+         std::ranges::all_of(node.inputs, is_part);
+}
+
+// One with fewer channels may be made in planes.
+bool is_wide_convolution(const Value* image) {
+  return image->producer != nullptr && image->producer->as<op::Conv>() != nullptr &&
+         image->dim(1).constant() >= 8;
+}
+
+}  // namespace
+
+// A result that joins an input and new elements, and then perhaps writes into that, can be made
+// where the input is.
+void Scheduler::find_growth(const Region& main, size_t output) {
+  const Value* result = main.results[output];
+  const Node* join = result->producer;
+  const Node* scatter = join != nullptr && join->as<op::Scatter>() != nullptr ? join : nullptr;
+  if (scatter != nullptr) join = sole_producer<op::Concat>(scatter->inputs[0], *scatter);
+  if (join == nullptr || join->as<op::Concat>() == nullptr) return;
+  const int axis = join->as<op::Concat>()->axis;
+  const Value* past = join->inputs[0];
+  const size_t input = std::ranges::find(main.params, past) - main.params.begin();
+  if (input == main.params.size() || past->uses != 1 || past->shape[axis].is_constant() ||
+      result->shape[axis].facts().late || std::ranges::count(main.results, result) > 1 ||
+      (scatter != nullptr && scatter->inputs[1]->dim(-1).constant() <= axis)) {
+    return;
+  }
+  const Dim capacity = past->graph->dims.symbol("capacity", {0, graph::kMaxAxisSize, 0});
+  const auto with_room = [&](Place place) {
+    Shape room = place.dims;
+    room[axis] = max(room[axis], capacity);
+    place.strides = dense_strides(room);
+    return place;
+  };
+  places_[past] = result_.inputs[input] = with_room(result_.inputs[input]);
+  homes_[result] = homes_[join->outputs[0]] =
+      with_room(new_buffer(Kind::kTemporary, result->type, result->shape));
+  capacities_[past] = capacity;
+  result_.growths.push_back({input, output, axis, capacity});
+}
+
+// Gives the parts of each joined image their channels in it. The last joins come first, because
+// an earlier one may be a part of a later one, or join some of the same parts.
+void Scheduler::find_shares(const Region& region) {
+  for (size_t index = region.nodes.size(); index-- > 0;) {
+    const Node& node = *region.nodes[index];
+    if (!joins_channels(node) || std::ranges::none_of(node.inputs, is_wide_convolution)) continue;
+    const auto is_free = [&](const Value* image) {
+      return image->producer != nullptr && image->producer->region == node.region &&
+             !final_results_.contains(image) && !homes_.contains(image);
+    };
+    const Value* whole = node.outputs[0];
+    if (!is_free(whole)) continue;
+
+    const auto leader = shares_.find(node.inputs[0]);
+    bool is_joined = leader != shares_.end();
+    int64_t channel = 0;
+    for (const Value* part : node.inputs) {
+      const auto own = shares_.find(part);
+      is_joined = is_joined && own != shares_.end() && own->second.whole == leader->second.whole &&
+                  own->second.first == leader->second.first + channel;
+      channel += part->dim(1).constant();
+    }
+    Share share = is_joined ? leader->second : Share{whole, 0};
+    share = shares_.try_emplace(whole, share).first->second;
+    for (const Value* part : node.inputs) {
+      if (is_free(part)) shares_.try_emplace(part, share);
+      share.first += part->dim(1).constant();
+    }
+  }
+}
+
+std::optional<Place> Scheduler::share_of(const Value* image) {
+  const auto found = shares_.find(image);
+  if (found == shares_.end()) return std::nullopt;
+  const Value* whole = found->second.whole;
+  const auto [home, is_new] = homes_.try_emplace(whole);
+  if (is_new) home->second = new_temporary(whole, channels_last(whole->rank()));
+  return home->second.sliced(1, found->second.first, image->dim(1));
+}
+
+// Channels-last room for the node's output, whose pixels may lie apart.
+Place Scheduler::new_image() {
+  const std::optional<Place> share = share_of(node_->outputs[0]);
+  return share ? *share : new_output(channels_last(node_->outputs[0]->rank()));
+}
+
+Place Scheduler::place(const op::Concat& concat) {
+  const std::optional<Place> share = share_of(node_->outputs[0]);
+  const Order order = share ? channels_last(share->rank()) : order_like_inputs();
+  Place out = share ? *share : new_output(order);
+  Dim start = 0;
+  for (const Value* value : node_->inputs) {
+    const Place part = place_of(value);
+    const Dim size = part.dims[concat.axis];
+    const auto capacity = capacities_.find(value);
+    const Dim moved = capacity != capacities_.end() ? select(capacity->second, 0, size) : size;
+    const Place to = out.sliced(concat.axis, start, moved);
+    if (!share || to != share_of(value) || !std::exchange(shares_.at(value).is_filled, true)) {
+      copy(to.permuted(order), part.sliced(concat.axis, 0, moved).permuted(order));
+    }
+    start = start + size;
+  }
+  return out;
+}
+
+}  // namespace corten::compiler
