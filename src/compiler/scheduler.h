@@ -1,6 +1,5 @@
-// The state of make_schedule. Its work is in schedule.cc (buffers and data movement),
-// schedule_indexing.cc, schedule_products.cc, schedule_windows.cc, schedule_joins.cc and
-// schedule_control.cc.
+// The state of make_schedule. Its work is in schedule.cc (buffers and data movement) and the
+// schedule_*.cc files.
 #pragma once
 
 #include <bit>
@@ -135,6 +134,7 @@ class Scheduler {
   Place as_lines(const Place& planes);
   Place run_on_planes(Call call);
   Place convolve_planes(const op::Conv& conv, const Place& weights);
+  Place pool_planes(const op::Pool& pool, const std::string& label);
   Place padded_pixels(const Place& image, std::vector<op::WindowAxis>& window);
   void add_epilogue(Call& call, const std::function<Place(const Place&)>& as_matrix,
                     std::optional<int> column_axis = {});

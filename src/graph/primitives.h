@@ -148,6 +148,9 @@ struct WindowAxis {
   bool is_pointwise() const { return taps == 1 && pad_before == 0 && pad_after == 0; }
 };
 
+// An image of so few channels is better left in planes than turned channels-last.
+inline constexpr int64_t kMostPlanes = 4;
+
 // Inputs: [images, channels, spatial axes] and weights [outputs, channels per group, taps].
 struct Conv {
   std::vector<WindowAxis> window;

@@ -120,11 +120,10 @@ Val conv(Val x, Val weights, std::vector<op::WindowAxis> window, int64_t groups)
         multiply_patches(patches(x, window_positions(x, window, shape), 0), weights, groups),
         shape);
   }
-  // With several outputs to a channel, repeating the channels makes it depthwise. Up to four
-  // channels are better left as they are, to be convolved as planes.
-  if (const Dim each = floor_div(shape[1], groups); groups > 4 && weights->dim(1) == 1 &&
-                                                    each.is_constant() && each.constant() > 1 &&
-                                                    each.constant() < 16) {
+  // With several outputs to a channel, repeating the channels makes it depthwise.
+  if (const Dim each = floor_div(shape[1], groups); groups > op::kMostPlanes &&
+                                                    weights->dim(1) == 1 && each.is_constant() &&
+                                                    each.constant() > 1 && each.constant() < 16) {
     const Val pixels = unsqueeze(move_axis(x, 1, -1), -1);
     Shape repeated = pixels->shape;
     repeated.back() = each;

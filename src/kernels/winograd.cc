@@ -27,20 +27,16 @@ class Winograd {
            weights.dim(1) == ceil_div(outputs_, kPanelCols) && weights.dim(2) == channels_ &&
            weights.dim(3) == kPanelCols && request.operands[0].dim(0) == 1 &&
            direct_.window().taps() == 9 && !direct_.epilogue().is_staged());
-    positions_ = weights.dim(0);
     position_weights_ = weights.count(1, 4);
-    tile_ = positions_ == 36 ? 4 : 2;
     height_ = direct_.window().axis(1).outputs;
     width_ = direct_.window().axis(2).outputs;
+    const int64_t stored_tile = weights.dim(0) == 36 ? 4 : 2;
+    choose_method(stored_tile, kMultiplyFewTiles[request.isa]);
+    positions_ = (tile_ + 2) * (tile_ + 2);
     tiles_ = direct_.window().tiled(tile_);
-    expect(tiles_.taps() == positions_);
-
-    // The transformed weights are larger, and a small image has too few tiles to pay for reading
-    // them. The choice must not depend on the batch, or a row's bits would.
-    constexpr int64_t kFewestTiles = 9;
-    is_direct_ = transform_input_ == nullptr ||
-                 tiles_.axis(1).outputs * tiles_.axis(2).outputs < kFewestTiles;
+    expect(tiles_.taps() == positions_ && request.operands[2].is_dense());
     choose_blocks(request.threads);
+    lay_out_scratch(stored_tile);
   }
 
   Work work() const {
@@ -64,7 +60,8 @@ class Winograd {
       if (unit == split_.begin(task) || unit % strips_ == 0) {
         transform_inputs(data, first, count, scratch);
       }
-      multiply(data, count, unit % strips_, scratch);
+      few_tiles_ != nullptr ? multiply_few(data, unit % strips_, scratch)
+                            : multiply(data, count, unit % strips_, scratch);
       transform_outputs(data, first, count, unit % strips_, scratch);
     }
   }
@@ -81,9 +78,24 @@ class Winograd {
     return request;
   }
 
+  // The stored weights are large, and a small image has too few tiles to pay for reading them. The
+  // choice must not depend on the batch, or a row's bits would.
+  void choose_method(int64_t stored_tile, FewTilesFn* few_tiles) {
+    constexpr int64_t kFewestStoredTiles = 9;
+    constexpr int64_t kFewestPixels = 30;  // that cost as much directly as a few tiles do
+    const auto tiles_of = [&](int64_t tile) {
+      return ceil_div(height_, tile) * ceil_div(width_, tile);
+    };
+    few_tiles_ =
+        tiles_of(4) <= FewTiles::kTiles && height_ * width_ >= kFewestPixels ? few_tiles : nullptr;
+    tile_ = few_tiles_ != nullptr ? 4 : stored_tile;
+    is_direct_ = few_tiles_ == nullptr &&
+                 (transform_input_ == nullptr || tiles_of(tile_) < kFewestStoredTiles);
+  }
+
   void choose_blocks(int threads) {
     strips_ = ceil_div(outputs_, kStripCols);
-    blocks_ = ceil_div(tiles_.pixels(), kMaxBlockTiles);
+    blocks_ = ceil_div(tiles_.pixels(), few_tiles_ != nullptr ? FewTiles::kTiles : kMaxBlockTiles);
     if (blocks_ * strips_ < int64_t{2} * threads) {
       blocks_ = std::max(blocks_,
                          std::min(ceil_div(threads, strips_), tiles_.pixels() / (2 * kTileRows)));
@@ -94,16 +106,22 @@ class Winograd {
     const int64_t units = blocks_ * strips_;
     split_ = Split::into(units,
                          threads == 1 ? 1 : std::min(units, blocks_ * ceil_div(threads, blocks_)));
+  }
 
+  // With room for every method, since the choice depends on the instruction set.
+  void lay_out_scratch(int64_t stored_tile) {
+    const Window stored = direct_.window().tiled(stored_tile);
+    const int64_t tiles = std::clamp(stored.pixels(), FewTiles::kTiles, kMaxBlockTiles);
     // A line is added, so that the positions of a tile do not all fall in one set of the cache.
-    const int64_t tiles = std::min(tiles_.pixels(), kMaxBlockTiles);
     input_stride_ = round_up(tiles * channels_, kPanelCols) + kPanelCols;
     product_stride_ = tiles * kStripCols + kPanelCols;
     scratch_.add<std::byte>(direct_.work().scratch_bytes);
-    pixels_at_ = scratch_.add<const float*>(positions_ * tiles);
+    pixels_at_ = scratch_.add<const float*>(36 * tiles);
     zeros_at_ = scratch_.add<float>(channels_);
-    inputs_at_ = scratch_.add<float>(checked_mul(positions_, input_stride_));
-    products_at_ = scratch_.add<float>(positions_ * product_stride_);
+    inputs_at_ = scratch_.add<float>(
+        std::max(checked_mul(stored.taps(), input_stride_),
+                 checked_mul(ceil_div(channels_, FewTiles::kChunk), FewTiles::kChunkFloats)));
+    products_at_ = scratch_.add<float>(36 * product_stride_);
   }
 
   void transform_inputs(Data data, int64_t first, int64_t count, std::byte* scratch) const {
@@ -111,9 +129,25 @@ class Winograd {
     auto* zeros = as<float>(scratch + zeros_at_);
     std::fill_n(zeros, channels_, 0.0F);
     tiles_.point(as<float>(data[1]), first, count, zeros, pixels);
-    for (int64_t index = 0; index < count; ++index) {
-      transform_input_({tile_, pixels + index, count, channels_,
-                        as<float>(scratch + inputs_at_) + index * channels_, input_stride_});
+    const int64_t chunk = few_tiles_ != nullptr ? FewTiles::kChunk : channels_;
+    const int64_t position_stride =
+        few_tiles_ != nullptr ? FewTiles::kTiles * chunk : input_stride_;
+    for (int64_t channel = 0; channel < channels_; channel += chunk) {
+      float* inputs = as<float>(scratch + inputs_at_) + channel / chunk * FewTiles::kChunkFloats;
+      for (int64_t index = 0; index < count; ++index) {
+        transform_input_({tile_, pixels + index, count, channel,
+                          std::min(chunk, channels_ - channel), inputs + index * chunk,
+                          position_stride});
+      }
+    }
+  }
+
+  void multiply_few(Data data, int64_t strip, std::byte* scratch) const {
+    const int64_t first = strip * kStripCols;
+    for (int64_t col = first; col < std::min(first + kStripCols, outputs_); col += kPanelCols) {
+      few_tiles_({as<float>(scratch + inputs_at_), as<float>(data[2]) + col * 9 * channels_,
+                  channels_, as<float>(scratch + products_at_) + col - first, product_stride_,
+                  kStripCols});
     }
   }
 
@@ -186,6 +220,7 @@ class Winograd {
   GemmFn* gemm_;
   TileInputFn* transform_input_;
   TileOutputFn* transform_output_;
+  FewTilesFn* few_tiles_;  // null unless it is the method
   size_t weights_operand_;
   bool is_direct_;
   int64_t channels_;
@@ -210,14 +245,13 @@ class Winograd {
 
 using Factors = std::array<double, 3>;
 
-// For each point p, the filter's polynomial at p over the product of p's distances to the others.
+// For each point p, the filter's polynomial at p, times p's scale.
 std::vector<Factors> filter_transform(int64_t tile) {
   if (tile == 2) return {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
-  const std::array<double, 5> points = {0, kNearPoint, -kNearPoint, kFarPoint, -kFarPoint};
   std::vector<Factors> rows;
-  for (const double point : points) {
-    double scale = 1;
-    for (const double other : points) scale /= other != point ? point - other : 1;
+  for (size_t index = 0; index < kPoints.size(); ++index) {
+    const double point = kPoints[index];
+    const double scale = kPointScales[index];
     rows.push_back({scale, scale * point, scale * point * point});
   }
   rows.push_back({0, 0, 1});

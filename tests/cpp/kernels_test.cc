@@ -225,6 +225,23 @@ TEST(Kernels, WinogradConvolution) {
   }
 }
 
+TEST(Kernels, WinogradOnAFewTiles) {
+  for (uint32_t seed = 0; seed < 16; ++seed) {
+    Trial t(seed);
+    const int64_t channels = t.random.between(16, 100);
+    const int64_t outputs = t.random.between(1, 140);
+    const auto [height, width] =
+        t.random.pick<std::pair<int64_t, int64_t>>({{7, 7}, {8, 5}, {3, 11}, {15, 2}});
+    const int64_t batch = t.random.between(1, 3);
+    const std::string x = t.feed({batch, channels, height, width});
+    if (seed % 4 == 0) t.inputs[0].values<float>().back() = INFINITY;
+    const std::string y =
+        t.op("Conv", {x, t.constant(t.random.floats({outputs, channels, 3, 3}, 0.1F))},
+             {{"pads", Ints{1, 1, 1, 1}}});
+    t.check(t.finish(y, {batch, outputs, height, width}, {outputs, 1, 1}), 2e-5);
+  }
+}
+
 TEST(Kernels, ConvolutionInBands) {
   for (uint32_t seed = 0; seed < 24; ++seed) {
     Trial t(seed);

@@ -66,7 +66,8 @@ void transform_tile_input(const TileInput args) {
     Float line[kSide];
     for (int x = 0; x < kSide; ++x) {
       for (int y = 0; y < kSide; ++y) {
-        line[y] = access.load(kTag, args.pixels[(y * kSide + x) * args.pixel_step] + at);
+        line[y] = access.load(
+            kTag, args.pixels[(y * kSide + x) * args.pixel_step] + args.first_channel + at);
       }
       spread<kTile>(line, columns[x]);
     }
@@ -114,6 +115,77 @@ bool transform_tile_output(const TileOutput args) {
   return hn::AllFalse(kTag, hn::IsNaN(witness));
 }
 
+#if HWY_TARGET == HWY_AVX3
+// One chunk's share of a row of positions. `down(taps)` gives a column of the filter at that row's
+// point, without the point's scale.
+template <class Down>
+HWY_INLINE void multiply_position_row(const FewTiles& args, int64_t first, int row,
+                                      uintptr_t& upcoming, const Down& down) {
+  constexpr int kSide = 6;
+  const float* inputs = args.inputs + first / FewTiles::kChunk * FewTiles::kChunkFloats +
+                        row * kSide * FewTiles::kTiles * FewTiles::kChunk;
+  const float* weights = args.weights + first * kPanelCols;
+  const int64_t tap_stride = args.channels * kPanelCols;
+  Float sums[kSide][FewTiles::kTiles];
+  for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA { sum = splat(0); });
+  for (const float* const end = inputs + HWY_MIN(FewTiles::kChunk, args.channels - first);
+       inputs < end; ++inputs, weights += kPanelCols) {
+    // Nine lines in six steps.
+    __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(upcoming + 48), 0, 2);
+    upcoming += 96;
+    const auto add = [&](int position, Float weight) CORTEN_INLINE_LAMBDA {
+      unrolled<FewTiles::kTiles>([&](auto tile) CORTEN_INLINE_LAMBDA {
+        Float& sum = sums[position][tile];
+        sum = plus(sum, inputs[(position * FewTiles::kTiles + tile) * FewTiles::kChunk], weight);
+        asm volatile("" : "+v"(sum.raw));  // in any other order, the registers run out
+      });
+    };
+    const Float left = down(weights, 3 * tap_stride);
+    const Float right = down(weights + 2 * tap_stride, 3 * tap_stride);
+    const Float middle = down(weights + tap_stride, 3 * tap_stride);
+    add(0, left);
+    add(5, right);
+    unrolled<2>([&](auto pair) CORTEN_INLINE_LAMBDA {
+      constexpr float kPoint = kPoints[1 + 2 * decltype(pair)::value];
+      const Float even = plus(left, kPoint * kPoint, right);
+      const Float odd = hn::Mul(middle, splat(kPoint));
+      add(1 + 2 * pair, hn::Add(even, odd));
+      add(2 + 2 * pair, hn::Sub(even, odd));
+    });
+  }
+  for_each_sum(sums, [&](Float sum, int position, int tile) CORTEN_INLINE_LAMBDA {
+    float* total =
+        args.products + (row * kSide + position) * args.position_stride + tile * args.tile_stride;
+    const auto scale = static_cast<float>(kPointScales[row] * kPointScales[position]);
+    hn::Store(plus(first > 0 ? hn::Load(kTag, total) : splat(0), scale, sum), kTag, total);
+  });
+}
+
+void multiply_few_tiles(const FewTiles& shared_args) {
+  const FewTiles args = shared_args;
+  auto upcoming = reinterpret_cast<uintptr_t>(args.weights + 9 * args.channels * kPanelCols);
+  for (int64_t first = 0; first < args.channels; first += FewTiles::kChunk) {
+    for (int row = 0; row < 6; ++row) {
+      if (row == 0 || row == 5) {  // at 0 and infinity, a polynomial is one of its terms
+        multiply_position_row(args, first, row, upcoming,
+                              [&](const float* taps, int64_t stride) CORTEN_INLINE_LAMBDA {
+                                return hn::Load(kTag, taps + (row == 0 ? 0 : 2 * stride));
+                              });
+        continue;
+      }
+      multiply_position_row(
+          args, first, row, upcoming,
+          [point = kPoints[row]](const float* taps, int64_t stride) CORTEN_INLINE_LAMBDA {
+            return plus(
+                hn::Load(kTag, taps), point,
+                plus(hn::Load(kTag, taps + stride), point, hn::Load(kTag, taps + 2 * stride)));
+          });
+    }
+  }
+}
+#endif
+
 void transform_input(const TileInput& args) {
   args.tile == 4 ? transform_tile_input<4>(args) : transform_tile_input<2>(args);
 }
@@ -130,6 +202,12 @@ namespace corten::kernels {
 
 const Variants<TileInputFn> kTransformInput = CORTEN_VARIANTS(nullptr, transform_input);
 const Variants<TileOutputFn> kTransformOutput = CORTEN_VARIANTS(nullptr, transform_output);
+#if HWY_ARCH_X86
+const Variants<FewTilesFn> kMultiplyFewTiles = {
+    {nullptr, nullptr, nullptr, N_AVX3::multiply_few_tiles}};
+#else
+const Variants<FewTilesFn> kMultiplyFewTiles = {};
+#endif
 
 }  // namespace corten::kernels
 #endif
