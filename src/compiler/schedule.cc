@@ -289,38 +289,38 @@ Place Scheduler::place(const op::Reduce& reduce) {
   return out;
 }
 
-Place Scheduler::place(const op::Softmax& /*softmax*/) {
-  const Shape rows = as_rows(output_shape());
-  const Place source = dense_as(input(0), rows);
+// Puts the output and the first input, as dense rows, before the call's other operands.
+Place Scheduler::run_on_rows(Call call) {
+  const Place source = dense_as(input(0), as_rows(node_->inputs[0]->shape));
   Place out = new_output();
-  run({KernelId::kSoftmax, {reshaped(out, rows), source}});
+  call.operands.insert(call.operands.begin(), {reshaped(out, as_rows(out.dims)), source});
+  run(std::move(call));
   return out;
+}
+
+Place Scheduler::place(const op::Softmax& /*softmax*/) {
+  return run_on_rows({KernelId::kSoftmax, {}, {flag_param(false)}});
+}
+
+Place Scheduler::place(const op::LogSoftmax& /*softmax*/) {
+  return run_on_rows({KernelId::kSoftmax, {}, {flag_param(true)}, "log_softmax"});
 }
 
 Place Scheduler::place(const op::Range& range) {
-  const Place source = dense_as(input(0), as_rows(node_->inputs[0]->shape));
-  Place out = new_output();
-  run({KernelId::kRange,
-       {reshaped(out, as_rows(out.dims)), source},
-       {flag_param(range.gives_steps)}});
-  return out;
+  return run_on_rows({KernelId::kRange, {}, {flag_param(range.gives_steps)}});
 }
 
 Place Scheduler::place(const op::Norm& norm) {
-  const Shape rows = as_rows(output_shape());
   Call call{KernelId::kNorm,
-            {{}, dense_as(input(0), rows)},
+            {},
             {float_param(norm.epsilon), flag_param(norm.centred), flag_param(norm.has_scale),
              flag_param(norm.has_bias)},
             cat(norm.centred ? "norm" : "rms_norm", norm.has_scale ? " + scale" : "",
                 norm.has_bias ? " + bias" : "")};
   for (size_t index = 1; index < node_->inputs.size(); ++index) {
-    call.operands.push_back(dense_as(input(index), {rows[1]}));
+    call.operands.push_back(dense_as(input(index), {output_shape().back()}));
   }
-  Place out = new_output();
-  call.operands[0] = reshaped(out, rows);
-  run(std::move(call));
-  return out;
+  return run_on_rows(std::move(call));
 }
 
 }  // namespace corten::compiler

@@ -64,12 +64,7 @@ Place Scheduler::place(const op::NonZero& /*nonzero*/) {
 }
 
 Place Scheduler::place(const op::TopK& top_k) {
-  const Place rows = dense_as(input(0), as_rows(node_->inputs[0]->shape));
-  Place out = new_output();
-  run({KernelId::kTopK,
-       {reshaped(out, as_rows(output_shape())), rows},
-       {flag_param(top_k.largest)}});
-  return out;
+  return run_on_rows({KernelId::kTopK, {}, {flag_param(top_k.largest)}});
 }
 
 Place Scheduler::place(const op::Suppress& /*suppress*/) {

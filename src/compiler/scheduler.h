@@ -77,6 +77,7 @@ class Scheduler {
   Place place(const op::Accumulate& accumulate);
   Place place(const op::Reduce& reduce);
   Place place(const op::Softmax& softmax);
+  Place place(const op::LogSoftmax& softmax);
   Place place(const op::Norm& norm);
   Place place(const op::Range& range);
   Place place(const op::MatMul& matmul);
@@ -95,6 +96,7 @@ class Scheduler {
   Place new_output(const Order& order);
   Place new_output() { return new_output(logical_order(node_->outputs[0]->rank())); }
   Order order_like_inputs();
+  Place run_on_rows(Call call);
 
   Place place_of(const Value* value);
   Place new_buffer(BufferInfo::Kind kind, DType type, const Shape& shape);

@@ -16,6 +16,12 @@ void expect_float(Val x, std::string_view operation) {
   if (!is_float(x->type)) fail(ErrorKind::kInvalidArgument, operation, " does not take ", x->type);
 }
 
+// In float32, with `axis` as the last.
+Val along_rows(const Primitive& op, Val x, int axis) {
+  const Val rows = cast(move_axis(x, axis, -1), DType::kFloat32);
+  return move_axis(cast(emit(x.graph(), op, {rows}, rows->type, rows->shape), x->type), -1, axis);
+}
+
 }  // namespace
 
 Val reduce(ReduceOp op, Val x, const std::vector<int64_t>& axes) {
@@ -73,9 +79,17 @@ Val softmax(Val x, int axis) {
     const Val e = map(MapOp::kExp, {x - reduce(ReduceOp::kMax, x, {axis})});
     return e / reduce(ReduceOp::kSum, e, {axis});
   }
-  const Val rows = cast(move_axis(x, axis, -1), DType::kFloat32);
-  return move_axis(cast(emit(x.graph(), op::Softmax{}, {rows}, rows->type, rows->shape), x->type),
-                   -1, axis);
+  return along_rows(op::Softmax{}, x, axis);
+}
+
+Val log_softmax(Val x, int axis) {
+  expect_float(x, "softmax");
+  if (x->type == DType::kFloat64) {
+    const Val shifted = x - reduce(ReduceOp::kMax, x, {axis});
+    return shifted -
+           map(MapOp::kLog, {reduce(ReduceOp::kSum, map(MapOp::kExp, {shifted}), {axis})});
+  }
+  return along_rows(op::LogSoftmax{}, x, axis);
 }
 
 Val norm(Val x, int first_axis, float epsilon, bool centred) {

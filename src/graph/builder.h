@@ -185,6 +185,7 @@ Val suppress(Val boxes, Val scores, Val limits, Dim count);
 Val reduce(ReduceOp op, Val x, const std::vector<int64_t>& axes);
 Val drop_axes(Val x, const std::vector<int64_t>& axes);
 Val softmax(Val x, int axis);
+Val log_softmax(Val x, int axis);
 
 // Running sums or products along the middle of three axes.
 Val accumulate(ReduceOp op, Val x);

@@ -97,8 +97,9 @@ struct Reduce {
   std::vector<bool> axes;
 };
 
-// Both work along the last axis. A norm's further inputs are its scale and bias.
+// These work along the last axis. A norm's further inputs are its scale and bias.
 struct Softmax {};
+struct LogSoftmax {};
 struct Norm {
   float epsilon;
   bool centred;
@@ -214,6 +215,6 @@ using Primitive =
                  op::Slice, op::Concat, op::Pad, op::Gather, op::NonZero, op::Reduce, op::Softmax,
                  op::Norm, op::MatMul, op::Conv, op::Pool, op::Attention, op::ReadDim, op::Require,
                  op::If, op::Loop, op::Reinterpret, op::Scatter, op::TopK, op::Suppress,
-                 op::Accumulate, op::Draw, op::Range>;
+                 op::Accumulate, op::Draw, op::Range, op::LogSoftmax>;
 
 }  // namespace corten::graph

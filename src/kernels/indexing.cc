@@ -91,12 +91,16 @@ class Gather {
         const std::byte* const from = data[1] + outer * source_.strides[0] * element_bytes;
         const int64_t count = std::min(picks_ - pick, end - slice);
         std::byte* to = data[0] + slice * bytes;
-        for (const int64_t index : std::span(indices + pick, count)) {
-          const int64_t place = index < 0 ? index + size : index;
-          if (static_cast<uint64_t>(place) >= static_cast<uint64_t>(size)) {
-            refuse_index(index, size);
+        const auto is_outside = [=](int64_t index) {
+          return static_cast<uint64_t>(index) >= static_cast<uint64_t>(size);
+        };
+#pragma GCC unroll 4
+        for (int64_t index : std::span(indices + pick, count)) {
+          if (is_outside(index)) [[unlikely]] {
+            if (index >= 0 || is_outside(index + size)) refuse_index(index, size);
+            index += size;
           }
-          std::memmove(std::exchange(to, to + bytes), from + place * step, bytes);
+          std::memmove(std::exchange(to, to + bytes), from + index * step, bytes);
         }
         slice += count;
         continue;

@@ -38,17 +38,26 @@ class Rows {
   Split split;
 };
 
+// Parameter: whether it gives the logarithm.
 class Softmax : public Rows {
  public:
   explicit Softmax(const Request& request)
-      : Rows(request, 0.25), softmax_(kSoftmaxRows[request.isa]) {}
+      : Rows(request, 0.25), softmax_(kSoftmaxRows[request.isa]) {
+    expect(request.params.size() == 1);
+    gives_logarithm_ = request.params[0] != 0;
+  }
 
   void run(Data data, int64_t task, std::byte* /*scratch*/) const {
-    softmax_({first_row(data[0], task), first_row(data[1], task), rows(task), cols});
+    softmax_({.out = first_row(data[0], task),
+              .in = first_row(data[1], task),
+              .rows = rows(task),
+              .cols = cols,
+              .gives_logarithm = gives_logarithm_});
   }
 
  private:
   SoftmaxFn* softmax_;
+  bool gives_logarithm_;
 };
 
 // Further operands: the scale and the bias, [cols], each if present. Parameters: epsilon,
@@ -121,9 +130,11 @@ void softmax_plain(const SoftmaxArgs& args) {
       largest = std::max(largest, out[col]);
     }
     double sum = 0;
-    for (int64_t col = 0; col < args.cols; ++col) sum += out[col] = std::exp(out[col] - largest);
+    for (int64_t col = 0; col < args.cols; ++col) sum += std::exp(out[col] -= largest);
     for (int64_t col = 0; col < args.cols; ++col) {
-      out[col] = args.nan_to_zero && std::isnan(sum) ? 0 : static_cast<float>(out[col] / sum);
+      const double value =
+          args.gives_logarithm ? out[col] - std::log(sum) : std::exp(out[col]) / sum;
+      out[col] = args.nan_to_zero && std::isnan(sum) ? 0 : static_cast<float>(value);
     }
     if (args.factors != nullptr) args.factors[row] = 1;
   }

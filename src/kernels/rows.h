@@ -21,7 +21,8 @@ struct SoftmaxArgs {
   int64_t mask_step = 1;     // along a row: 0 or 1
   bool nan_to_zero = false;  // for rows in which everything is masked
   float* factors = nullptr;
-  bool mask_replaces = false;  // where it is not 0, it takes the place of the scaled input
+  bool mask_replaces = false;    // where it is not 0, it takes the place of the scaled input
+  bool gives_logarithm = false;  // only with none of the above, and `out` apart from `in`
 };
 
 // out = (in - mean) / sqrt(variance + epsilon) * scale + bias, over dense rows. Unless `centred`,

@@ -16,8 +16,6 @@ inline graph::Val real(graph::Graph& graph, graph::Dim size, DType type = DType:
 // The weight of a sample at this distance: a triangle, or with `a` the cubic of Keys.
 graph::Val weight_at(graph::Val distance, std::optional<double> a);
 
-graph::Val log_softmax(graph::Val x, int axis);
-
 // The rest of ONNX Runtime's Attention, once the queries, keys and values are made. The last three
 // may be null.
 graph::Vals attend_to_projection(Call& call, graph::Val projected, graph::Val mask, graph::Val past,

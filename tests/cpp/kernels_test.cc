@@ -479,7 +479,8 @@ TEST(Kernels, SoftmaxAndNorms) {
     const Tensor x = t.random.floats({t.size(3), t.size(7), cols}, 20);
     for (float& value : x.values<float>()) value += seed % 2 == 0 ? 1e5F : 0;
     if (seed % 3 == 0) {
-      t.check(t.op("Softmax", {t.feed(x)}, {{"axis", t.random.pick({0, 1, 2, 2})}}));
+      t.check(t.op(t.random.pick({"Softmax", "LogSoftmax"}), {t.feed(x)},
+                   {{"axis", t.random.pick({0, 1, 2, 2})}}));
     } else {
       Names inputs = {t.feed(x, 2), t.weights({cols})};
       if (seed % 3 == 1 && t.random.coin()) inputs.push_back(t.weights({cols}));

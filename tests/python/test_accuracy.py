@@ -37,6 +37,15 @@ def test_norms_of_data_far_from_zero(body, length):
     np.testing.assert_allclose(y, centred / centred.std(-1, keepdims=True), atol=1e-5)
 
 
+@pytest.mark.parametrize("length", [3, 100])
+def test_log_softmax_reaches_below_the_smallest_probability(length):
+    x = 300 * floats(5, length)
+    x[0, 1] = -np.inf
+    y, _ = run("y = LogSoftmax(x)", x)
+    exact = x - np.logaddexp.reduce(x.astype(float), -1, keepdims=True)
+    np.testing.assert_allclose(y, exact, rtol=1e-6, atol=1e-6)
+
+
 def test_a_long_softmax_sums_to_one():
     y, _ = run("y = Softmax(x)", 500 + floats(1, 2_000_001))
     assert y.sum(dtype=float) == pytest.approx(1, abs=1e-6)

@@ -5,6 +5,7 @@
 #include <hwy/foreach_target.h>
 // clang-format on
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -70,7 +71,13 @@ void softmax_short_rows(const SoftmaxArgs args) {
     for (int64_t row = 0; row < count; row += args.cols) {
       float sum = 0;
       for (int64_t at = row; at < row + args.cols; ++at) sum += out[at];
-      for (int64_t at = row; at < row + args.cols; ++at) out[at] /= sum;
+      if (args.gives_logarithm) {
+        const float largest = *std::max_element(in + row, in + row + args.cols);
+        const float log_sum = std::log(sum);
+        for (int64_t at = row; at < row + args.cols; ++at) out[at] = in[at] - largest - log_sum;
+      } else {
+        for (int64_t at = row; at < row + args.cols; ++at) out[at] /= sum;
+      }
     }
   }
 }
@@ -88,7 +95,7 @@ HWY_INLINE auto scores_of(const SoftmaxArgs& args, int64_t row) {
   };
 }
 
-template <bool kHasMaskRows, bool kReplaces>
+template <bool kHasMaskRows, bool kReplaces, bool kGivesLogarithm = false>
 HWY_NOINLINE void softmax_from_largest(const SoftmaxArgs args, int64_t first, int64_t end) {
   for (; first < end; first += kRowsAtOnce) {
     const int64_t count = HWY_MIN(kRowsAtOnce, end - first);
@@ -107,15 +114,24 @@ HWY_NOINLINE void softmax_from_largest(const SoftmaxArgs args, int64_t first, in
       const auto score = scores_of<kHasMaskRows, kReplaces>(args, first + index);
       float* out = args.out + (first + index) * args.cols;
       const Float largest = splat(found[index]);
-      const double sum = sum_row(
+      const auto shifted = [&](int64_t at, auto access)
+                               CORTEN_INLINE_LAMBDA { return hn::Sub(score(at, access), largest); };
+      const auto sum = static_cast<float>(sum_row(
           args.cols,
           [&](int64_t at, auto access)
-              CORTEN_INLINE_LAMBDA { return exp_nonpositive(hn::Sub(score(at, access), largest)); },
-          [&](Float e, int64_t at, auto access)
-              CORTEN_INLINE_LAMBDA { access.store(e, kTag, out + at); });
-      found[index] = args.cols > 0 ? 1 / static_cast<float>(sum) : 1;
+              CORTEN_INLINE_LAMBDA { return exp_nonpositive(shifted(at, access)); },
+          [&](Float e, int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+            if (!kGivesLogarithm) access.store(e, kTag, out + at);
+          }));
+      if constexpr (kGivesLogarithm) {
+        const Float log_sum = splat(std::log(sum));
+        for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+          access.store(hn::Sub(shifted(at, access), log_sum), kTag, out + at);
+        });
+      }
+      found[index] = args.cols > 0 ? 1 / sum : 1;
     }
-    for (int64_t index = 0; index < count; ++index) {
+    for (int64_t index = 0; index < count && !kGivesLogarithm; ++index) {
       float* out = args.out + (first + index) * args.cols;
       const bool zero = args.nan_to_zero && std::isnan(found[index]);
       if (args.factors != nullptr) args.factors[first + index] = zero ? 1 : found[index];
@@ -162,6 +178,8 @@ void softmax_rows(const SoftmaxArgs& args) {
   } else if (args.cols < 8 && args.factors == nullptr && args.mask == nullptr && args.scale == 1 &&
              !args.nan_to_zero) {
     softmax_short_rows(args);
+  } else if (args.gives_logarithm) {
+    softmax_from_largest<false, false, true>(args, 0, args.rows);
   } else {
     softmax_long_rows<false>(args);
   }

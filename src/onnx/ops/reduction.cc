@@ -88,15 +88,6 @@ Vals cumulative(Call& call) {
 
 }  // namespace
 
-Val log_softmax(Val x, int axis) {
-  return in_floats(x, [&](Val y) {
-    const Val largest = reduce(kMax, y, {axis});
-    // The difference is taken twice, so that it is never stored.
-    const Val sum = reduce(kSum, graph::map(MapOp::kExp, {y - largest}), {axis});
-    return y - largest - graph::map(MapOp::kLog, {sum});
-  });
-}
-
 std::vector<Operator> reduction_operators() {
   return {
       {"ArgMax", arg_reduction<kArgMax>},
@@ -106,7 +97,7 @@ std::vector<Operator> reduction_operators() {
       {"GlobalAveragePool", global_pool<kMean>},
       {"GlobalLpPool", global_lp_pool},
       {"GlobalMaxPool", global_pool<kMax>},
-      {"LogSoftmax", [](Call& call) { return Vals{call.along_axis(log_softmax)}; }},
+      {"LogSoftmax", [](Call& call) { return Vals{call.along_axis(graph::log_softmax)}; }},
       {"ReduceL1", reduction<l1>},
       {"ReduceL2", reduction<l2>},
       {"ReduceLogSum", reduction<log_sum>},
