@@ -26,7 +26,7 @@ class Rows {
         Split(input.dim(0), nanoseconds_each * static_cast<double>(input.count()), request.threads);
   }
 
-  Work work() const { return {.tasks = split.tasks(), .flush_subnormals = true}; }
+  Work work() const { return {.tasks = split.tasks(), .flush_subnormals = flushes}; }
 
  protected:
   float* first_row(std::byte* data, int64_t task) const {
@@ -36,6 +36,7 @@ class Rows {
 
   int64_t cols;
   Split split;
+  bool flushes = true;
 };
 
 // Parameter: whether it gives the logarithm.
@@ -95,9 +96,8 @@ class Range : public Rows {
   explicit Range(const Request& request) : Rows(request, 0.04, 2), range_(kRangeRows[request.isa]) {
     expect(request.params.size() == 1);
     gives_steps_ = request.params[0] != 0;
+    flushes = false;
   }
-
-  Work work() const { return {.tasks = split.tasks()}; }
 
   void run(Data data, int64_t task, std::byte* /*scratch*/) const {
     float* pair = as<float>(data[0]) + 2 * split.begin(task);

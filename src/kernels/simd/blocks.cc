@@ -49,7 +49,8 @@ class Columns {
                              : splat(blocks_.bits == 4 ? 8 : 128);
   }
 
-  // Calls `body(k, weights)` for each step of the sum that lies in these words.
+  // Calls `body(k, weights)` for each step of the sum that lies in these words. `kLooksUp`
+  // takes 4-bit codes with the middle one as their zero from a table, which fills a vector of 16.
   template <int kBits, bool kLooksUp, class Body>
   HWY_INLINE void decode(int64_t first, int64_t end, const Body& body) const {
     // A code under the exponent of 2^23 is that float's last bits, and so is the one above it under
@@ -182,9 +183,11 @@ void multiply_codes(const GemmArgs& args) {
 }
 
 void multiply_floats(const GemmArgs& args) {
-  args.blocks->bits == 8   ? multiply_codes<8>(args)
-  : args.blocks->has_zeros ? multiply_codes<4>(args)
-                           : multiply_codes<4, kLanes == 16>(args);
+  if (kLanes == 16 && args.blocks->bits == 4 && !args.blocks->has_zeros) {
+    multiply_codes<4, kLanes == 16>(args);
+  } else {
+    args.blocks->bits == 4 ? multiply_codes<4>(args) : multiply_codes<8>(args);
+  }
 }
 
 // The codes are the unsigned operand. Each block's integer sums join float32 totals in memory.

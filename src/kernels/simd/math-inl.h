@@ -86,10 +86,11 @@ HWY_ALIGN inline constexpr auto kTailSeries = [] {
     const double a = place / kTailDensity;
     double growth = 0;    // e^(a^2 / 2)
     double integral = 0;  // of the density from 0 to a, over the density at a
-    for (double n = 1, even = 1, odd = a; n < 200;
-         even *= a * a / (n + 1), odd *= a * a / (n += 2)) {
-      growth += even;
-      integral += odd;
+    double even = 1;
+    double odd = a;
+    for (int power = 2; power < 200; power += 2) {
+      growth += std::exchange(even, even * a * a / power);
+      integral += std::exchange(odd, odd * a * a / (power + 1));
     }
     double factor = std::numbers::inv_sqrtpi / std::numbers::sqrt2 / growth;
     terms[0][place] = static_cast<float>(0.5 - factor * integral);

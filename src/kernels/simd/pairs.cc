@@ -76,7 +76,7 @@ HWY_INLINE void add_steps(Float (&sums)[kRows][kVectors], const float* a, const 
   Float weights[4][kVectors];
   const auto load_step = [&](int step) CORTEN_INLINE_LAMBDA {
     unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
-      weights[step][vector] = hn::Load(kTag, b + vector * panel_stride + step * kPanelCols);
+      weights[step][vector] = hn::LoadU(kTag, b + vector * panel_stride + step * kPanelCols);
     });
   };
   fetch();
@@ -127,7 +127,7 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
       ending.start(sums);
     } else {
       for_each_sum(sums, [&](Float& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
-        sum = hn::Add(hn::Load(kTag, terms.column_offsets + tile.col + vector * kLanes),
+        sum = hn::Add(hn::LoadU(kTag, terms.column_offsets + tile.col + vector * kLanes),
                       splat(terms.row_offsets[tile.row + row]));
       });
     }

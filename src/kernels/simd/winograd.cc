@@ -170,7 +170,7 @@ void multiply_few_tiles(const FewTiles& shared_args) {
       if (row == 0 || row == 5) {  // at 0 and infinity, a polynomial is one of its terms
         multiply_position_row(args, first, row, upcoming,
                               [&](const float* taps, int64_t stride) CORTEN_INLINE_LAMBDA {
-                                return hn::Load(kTag, taps + (row == 0 ? 0 : 2 * stride));
+                                return hn::LoadU(kTag, taps + (row == 0 ? 0 : 2 * stride));
                               });
         continue;
       }
@@ -178,8 +178,8 @@ void multiply_few_tiles(const FewTiles& shared_args) {
           args, first, row, upcoming,
           [point = kPoints[row]](const float* taps, int64_t stride) CORTEN_INLINE_LAMBDA {
             return plus(
-                hn::Load(kTag, taps), point,
-                plus(hn::Load(kTag, taps + stride), point, hn::Load(kTag, taps + 2 * stride)));
+                hn::LoadU(kTag, taps), point,
+                plus(hn::LoadU(kTag, taps + stride), point, hn::LoadU(kTag, taps + 2 * stride)));
           });
     }
   }
