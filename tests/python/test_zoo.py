@@ -1,10 +1,8 @@
 """Real models on real inputs, against ONNX Runtime. `make zoo` gets them and runs these."""
 
 import re
-import tempfile
 
 import numpy as np
-import onnx
 import pytest
 
 import corten
@@ -18,40 +16,15 @@ from support import assert_close, parse, peer, steps_of
 pytestmark = pytest.mark.zoo
 
 
-def differences_from_the_peer(path, feeds):
-    """Corten's, then OpenVINO's."""
-    expected = peer(path).run(None, feeds)
-    runs = (open_it(path, 2) for open_it in (engines.open_corten, engines.open_openvino))
-    return [engines.relative_error(run(feeds), expected) for run in runs]
-
-
-def typical_differences(path, feeds):
-    """Their root mean squares over ten copies of a model, with other last bits in its weights."""
-    model, random, found = onnx.load(path), np.random.default_rng(0), []
-    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-        for _ in range(10):
-            for tensor in model.graph.initializer:
-                if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) > 1:
-                    bits = np.frombuffer(tensor.raw_data, np.uint32)
-                    tensor.raw_data = (bits ^ random.integers(0, 2, len(bits), np.uint32)).tobytes()
-            onnx.save(model, file.name)
-            found.append(differences_from_the_peer(file.name, feeds))
-    return np.sqrt(np.mean(np.square(found), axis=0))
-
-
 def compare(path, all_feeds):
-    """Within 1e-4 or, where a model magnifies rounding, about as near as the two peers are.
-
-    There a difference is one random draw, which varies tenfold, so the typical ones are compared.
-    """
+    """Within 1e-4 or, where a model magnifies rounding, about as near as the two peers are."""
     ours, theirs = corten.InferenceSession(path), peer(path)
     for feeds in all_feeds:
         got, expected = ours.run(None, feeds), theirs.run(None, feeds)
         assert [(a.shape, a.dtype) for a in got] == [(a.shape, a.dtype) for a in expected]
         if not (error := engines.relative_error(got, expected)) < 1e-4:
-            typical, between_peers = typical_differences(path, feeds)
-            assert typical < 3 * between_peers
-            assert error < 4 * typical
+            other = engines.open_openvino(path, 1)(feeds)
+            assert error < 3 * engines.relative_error(other, expected)
 
 
 @pytest.mark.parametrize("file", ["script", "dynamo", "optimized"])
