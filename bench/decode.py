@@ -7,6 +7,7 @@ from pathlib import Path
 import corten
 import quantized
 import zoo
+from models import Feeds
 
 PROMPT, TOKENS, ROUNDS = 128, 16, 5
 
@@ -29,12 +30,20 @@ def seconds_per_token(path: Path, threads: int) -> float:
     return min(medians)
 
 
+def bytes_per_token(path: Path, feeds: Feeds) -> float:
+    """Return what the products and the cache amount to."""
+    steps = corten.profile(path, feeds, threads=1, seconds=0.1)["steps"]
+    products = (step for step in steps if "matmul" in step["operation"])
+    cache = sum(array.nbytes for array in feeds.values())
+    return float(cache + sum(1e3 * step["gb_per_s"] * step["time_us"] for step in products))
+
+
 def main() -> None:
     """Print a row for each form of the weights."""
     paths = {"float32": zoo.exported("llama", "model")}
     paths |= {form: quantized.decoder(form) for form in quantized.DECODER_FORMS}
     feeds = zoo.generator_feeds("llama", PROMPT, 1)
-    cache = sum(array.nbytes for array in feeds.values())
+    sizes = {form: bytes_per_token(path, feeds) for form, path in paths.items()}
     print("| Weights | Threads | ms a token | MB read | GB/s | Memory's GB/s | Share |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for threads in (1, 2):
@@ -42,10 +51,7 @@ def main() -> None:
             # The float32 model is far larger than any cache, so its bandwidth is the memory's.
             largest = corten.profile(paths["float32"], feeds, threads=threads, seconds=0.1)
             memory = largest["bandwidths"][-1]["gb_per_s"]
-            seconds = seconds_per_token(path, threads)
-            steps = corten.profile(path, feeds, threads=1, seconds=0.1)["steps"]
-            products = (step for step in steps if "matmul" in step["operation"])
-            read = cache + sum(1e3 * step["gb_per_s"] * step["time_us"] for step in products)
+            seconds, read = seconds_per_token(path, threads), sizes[form]
             speed = read / seconds / 1e9
             print(
                 f"| {form} | {threads} | {1e3 * seconds:.2f} | {read / 1e6:.0f} | {speed:.0f}"
