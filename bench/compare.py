@@ -19,7 +19,7 @@ def measure(case: Case, threads: int, rounds: int) -> dict[str, float]:
         "Corten": engines.open_corten(path, threads, case.precision),
         "ONNX Runtime": engines.open_onnxruntime(path, threads),
     }
-    expected = runs["ONNX Runtime"](feeds)
+    expected = engines.open_onnxruntime(path, threads, exact=True)(feeds)
     allowed = case.tolerance
     try:
         run = engines.open_openvino(path, threads, case.peer_precision)

@@ -16,8 +16,7 @@ from models import Feeds
 Run = Callable[[Feeds], list[NDArray[Any]]]
 
 
-def _session(module: Any, path: Path, threads: int, **keywords: str) -> Run:
-    options = module.SessionOptions()
+def _session(module: Any, path: Path, threads: int, options: Any, **keywords: str) -> Run:
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     session = module.InferenceSession(str(path), options, ["CPUExecutionProvider"], **keywords)
@@ -28,14 +27,24 @@ def open_corten(path: Path, threads: int, precision: str = "f32") -> Run:
     """Load a model in Corten."""
     import corten
 
-    return _session(corten, path, threads, precision=precision)
+    return _session(corten, path, threads, corten.SessionOptions(), precision=precision)
 
 
-def open_onnxruntime(path: Path, threads: int) -> Run:
-    """Load a model in ONNX Runtime."""
+def exact_options() -> Any:
+    """Return options under which ONNX Runtime's int8 sums do not saturate on AVX2."""
     import onnxruntime
 
-    return _session(onnxruntime, path, threads)
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return options
+
+
+def open_onnxruntime(path: Path, threads: int, exact: bool = False) -> Run:
+    """Load a model in ONNX Runtime, with its defaults unless it is to be `exact`."""
+    import onnxruntime
+
+    options = exact_options() if exact else onnxruntime.SessionOptions()
+    return _session(onnxruntime, path, threads, options)
 
 
 def import_openvino() -> Any:

@@ -10,7 +10,6 @@ namespace {
 using graph::product;
 using kernels::kPanelCols;
 
-constexpr float kZero = 0;
 constexpr float kLowest = -std::numeric_limits<float>::infinity();
 
 // Channels, images, spatial axes.

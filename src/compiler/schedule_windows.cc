@@ -10,8 +10,6 @@ namespace {
 using graph::product;
 using kernels::kPanelCols;
 
-constexpr float kZero = 0;
-
 }  // namespace
 
 // A dense copy in the larger `shape`. `padding` must outlive the schedule.

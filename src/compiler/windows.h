@@ -7,6 +7,9 @@ namespace corten::compiler {
 
 using Window = std::vector<op::WindowAxis>;
 
+// Padding, which must outlive the schedule.
+inline constexpr float kZero = 0;
+
 // The kernels see three spatial axes; the missing ones have size 1.
 inline Place with_three_axes(Place image, int first = 1) {
   while (image.rank() < 5) image = split_axis(image, first, 1, image.dims[first]);

@@ -69,6 +69,7 @@ struct GemmArgs {
   const IntegerFinish* integers = nullptr;  // for integer sums, in place of C and `finish`
   const WeightBlocks* blocks = nullptr;
   const PairTerms* pairs = nullptr;
+  std::byte* scratch = nullptr;  // for integer sums; see BytePairLists
 };
 
 using GemmFn = void(const GemmArgs&);

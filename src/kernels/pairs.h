@@ -78,7 +78,7 @@ struct PairedCore {
   GemmFn* gemm;  // reads A from the terms
 };
 
-// Null where there are too few registers for it to gain.
+// Null for the instruction sets of CPUs that gain nothing by it.
 extern const Variants<const PairedCore> kPairedCore;
 
 }  // namespace corten::kernels

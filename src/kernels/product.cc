@@ -1,5 +1,7 @@
 #include "kernels/product.h"
 
+#include "kernels/byte_pairs.h"
+
 namespace corten::kernels {
 namespace {
 
@@ -47,8 +49,10 @@ Product::Product(const Request& request, const Core& core, size_t own_params, in
     expect(segments == 1 && depth > 0 && depth % kPairPeriod == 0 && output.dim(0) == 1 &&
            terms.type == DType::kFloat32 && terms.is_dense() &&
            terms.count() == PairedColumns<float>::floats(b.dim(-3), b.dim(-2)));
-    paired_at_ = scratch.add<float>(checked_mul(
+    core_scratch_at_ = scratch.add<float>(checked_mul(
         std::min(rows_, most_block_rows()) * kPairedRowStride, ceil_div(depth, pass_depth_)));
+  } else if (core.has_integer_sums) {
+    core_scratch_at_ = scratch.add<std::byte>(BytePairLists::bytes(kMaxBlockRows, segments, depth));
   }
 
   table_at_ = scratch.add<const float*>(checked_mul(std::min(rows_, kMaxBlockRows), segments));
@@ -60,7 +64,8 @@ Product::Product(const Request& request, const Core& core, size_t own_params, in
 bool Product::has_small_b() const { return cols_ * segments_ * depth_ <= kBlockFloats; }
 
 int64_t Product::most_block_rows() const {
-  if (has_small_b()) return kMinBlockRows;
+  // Rows of bytes are small, and some cores prepare B for each block.
+  if (has_small_b() && !core_.has_integer_sums) return kMinBlockRows;
   // The windows of a convolution overlap, so a row of A adds only about `depth` new floats.
   return std::clamp(kBlockFloats / std::max<int64_t>(pass_depth_, 1), kMinBlockRows,
                     kMaxBlockRows) /
@@ -131,7 +136,7 @@ void Product::multiply_paired(Data data, const Block& block, const GemmArgs& pla
   std::array<float, kMaxBlockRows> scales;
   std::array<float, kMaxBlockRows> offsets;
 
-  auto* scaled = as<float>(scratch + paired_at_);
+  auto* scaled = as<float>(scratch + core_scratch_at_);
   core_.paired->pair_rows({block.rows, plain.a, depth_, paired_columns(data).weights, pass_depth_,
                            scaled, scales.data(), offsets.data()});
 
@@ -169,6 +174,7 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
   args.zeros = as<float>(scratch + zeros_at_);
   args.panel_stride = panel_stride_;
   args.b_step = b_step_;
+  args.scratch = scratch + core_scratch_at_;
   args.c_stride = epilogue_.output_stride();
   args.upcoming_floats = b_step_ == kPanelCols ? pass_segments_ * pass_depth_ * kPanelCols : 0;
 

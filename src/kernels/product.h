@@ -119,7 +119,7 @@ class Product {
   int64_t strips_ = 0;
   int64_t pass_segments_ = 0;  // what one pass over the rows covers
   int64_t pass_depth_ = 0;
-  int64_t paired_at_ = 0;
+  int64_t core_scratch_at_ = 0;
   int64_t table_at_ = 0;
   int64_t zeros_at_ = 0;
   int64_t scratch_bytes_ = 0;

@@ -130,10 +130,14 @@ void softmax_plain(const SoftmaxArgs& args) {
       largest = std::max(largest, out[col]);
     }
     double sum = 0;
-    for (int64_t col = 0; col < args.cols; ++col) sum += std::exp(out[col] -= largest);
     for (int64_t col = 0; col < args.cols; ++col) {
-      const double value =
-          args.gives_logarithm ? out[col] - std::log(sum) : std::exp(out[col]) / sum;
+      const float power = std::exp(out[col] -= largest);
+      if (!args.gives_logarithm) out[col] = power;
+      sum += power;
+    }
+    const double log_sum = std::log(sum);
+    for (int64_t col = 0; col < args.cols; ++col) {
+      const double value = args.gives_logarithm ? out[col] - log_sum : out[col] / sum;
       out[col] = args.nan_to_zero && std::isnan(sum) ? 0 : static_cast<float>(value);
     }
     if (args.factors != nullptr) args.factors[row] = 1;

@@ -82,8 +82,7 @@ struct WindowArgs {
   const IntegerFinish* integers = nullptr;  // for one of bytes, in place of `out` and `finish`
   const float* divisors = nullptr;          // one per pixel for an average; null for a maximum
   // Where the table's pixels are groups, it is table[group * taps + tap]. These are then the
-  // image's
-  // width, and the first group's place in it.
+  // image's width, and the first group's place in it.
   int64_t width = 0;
   int64_t first_x = 0;
 };

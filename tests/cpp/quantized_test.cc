@@ -66,6 +66,46 @@ TEST(Quantized, SumsAreExactAndNeverSaturate) {
   }
 }
 
+// Without a dot product, the sizes of a row's bytes and of neighbouring weights choose how they are
+// multiplied. These lie on both sides of each limit.
+TEST(Quantized, SumsAreExactAtTheLimitsOfSixteenBits) {
+  for (uint32_t seed = 0; seed < 30; ++seed) {
+    Random random(seed);
+    const int64_t rows = random.between(8, 40);
+    const int64_t depth = random.between(1, 130);
+    const int64_t cols = random.between(1, 40);
+    const Tensor a = at_page_end(Tensor::zeros(kUInt8, {rows, depth}));
+    const Tensor b = Tensor::zeros(kInt8, {depth, cols});
+    int byte = 0;
+    int weight = 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      if (row % 5 == 0) byte = random.pick({127, 127, 128, 255});
+      std::fill_n(a.data<uint8_t>() + row * depth, depth, byte);
+    }
+    a.data<uint8_t>()[random.between(1, rows) * depth - 1] = 255;
+    for (int64_t at = 0; at < depth * cols; ++at) {
+      if (at % (8 * cols) == 0) weight = random.pick({32, 64, 127, -32, -64, -127});
+      const bool is_beyond = random.between(0, 4 * cols) == 0;
+      b.data<int8_t>()[at] = static_cast<int8_t>(
+          std::min(127, weight + (is_beyond ? weight / 32 : 0) + (weight == -127 ? 2 : 0)));
+    }
+    std::vector<int32_t> expected(rows * cols);
+    for (int64_t at = 0; at < rows * cols; ++at) {
+      for (int64_t k = 0; k < depth; ++k) {
+        expected[at] +=
+            a.data<uint8_t>()[at / cols * depth + k] * b.data<int8_t>()[k * cols + at % cols];
+      }
+    }
+    GraphWriter g;
+    g.outputs({g.op("MatMulInteger", {g.input("a", kUInt8, {rows, depth}), g.constant(b)})});
+    const Model model = load(g.model());
+    for (const Device& device : every_level()) {
+      EXPECT_EQ(values<int32_t>(Context(model, device).run({a})[0]), expected)
+          << "seed " << seed << " on " << device.kernel_target();
+    }
+  }
+}
+
 TEST(Quantized, ConvolutionsAreExactAndRoundHalvesToEven) {
   for (uint32_t seed = 0; seed < 40; ++seed) {
     Random random(seed);
@@ -78,6 +118,7 @@ TEST(Quantized, ConvolutionsAreExactAndRoundHalvesToEven) {
     const int64_t across = (width - 1) / stride + 1;
     const Tensor x = random_bytes<uint8_t>(random, {1, groups * channels, width});
     const Tensor w = random_bytes<int8_t>(random, {groups * each, channels, taps});
+    for (uint8_t& byte : x.values<uint8_t>()) byte >>= seed % 2;  // as after a ReLU
     const auto zero = static_cast<uint8_t>(random.between(0, 255));
     const float scale = random.pick({0.5F, 0x1p-9F});
     std::vector<int32_t> sums(groups * each * across);

@@ -8,6 +8,7 @@ import pytest
 from onnx import numpy_helper, parser
 
 import corten
+import engines
 
 ROOT = Path(__file__).parents[2]
 
@@ -70,7 +71,7 @@ def steps_of(path):
 
 
 def peer(model, optimize=True):
-    options = onnxruntime.SessionOptions()
+    options = engines.exact_options()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     if not optimize:

@@ -119,7 +119,7 @@ constexpr int64_t kDecodedDepth = 128;
 template <int kBits, bool kLooksUp>
 struct DecodingTiles {
   static constexpr int kRows = 1;
-  static constexpr int kWidest = kTileVectors;
+  static constexpr int kWidest = kLowTileVectors;
   static constexpr int kFetchesPerStep = 1;
 
   template <int kVectors>
@@ -127,7 +127,7 @@ struct DecodingTiles {
     constexpr int64_t kPassWords = kDecodedDepth * kBits / 32;
     const Columns<kVectors> columns(args, tile.col);
     const float* a = args.a[tile.row];
-    HWY_ALIGN std::array<float, kTileCols> stored{};
+    HWY_ALIGN std::array<float, kStoredCols> stored{};
     for (int64_t first = 0; first < args.depth; first += kPassWords) {
       Float sums[kVectors];
       unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA { sums[vector] = splat(0); });
@@ -193,7 +193,10 @@ void multiply_floats(const GemmArgs& args) {
 // The codes are the unsigned operand. Each block's integer sums join float32 totals in memory.
 template <class Bytes, int kBits>
 struct QuantizedTiles {
-  static constexpr int kRows = Bytes::kIsOneInstruction ? 4 : 2;
+  // Four products with codes of 4 bits cannot saturate 16 bits.
+  static constexpr bool kIsSmall =
+      kBits == 4 && !Bytes::kIsOneInstruction && kOwnIsa != Isa::kBaseline;
+  static constexpr int kRows = Bytes::kIsOneInstruction || kIsSmall ? 4 : 2;
   static constexpr int kWidest = kTileVectors;
   static constexpr int kFetchesPerStep = 1;
 
@@ -201,7 +204,7 @@ struct QuantizedTiles {
   static void multiply(const GemmArgs& args, const Tile& tile) {
     const Columns<kVectors> columns(args, tile.col);
     const WeightBlocks blocks = *args.blocks;
-    HWY_ALIGN std::array<float, kHeight * kTileCols> totals{};
+    HWY_ALIGN std::array<float, kHeight * kStoredCols> totals{};
     std::array<const float*, kHeight> a;
     unrolled<kHeight>([&](auto row) CORTEN_INLINE_LAMBDA { a[row] = args.a[tile.row + row]; });
     for (int64_t block = 0, word = 0, at = 0; block < blocks.count; ++block) {
@@ -212,19 +215,32 @@ struct QuantizedTiles {
         Int words[kVectors];
         unrolled<kVectors>(
             [&](auto vector) CORTEN_INLINE_LAMBDA { words[vector] = columns.codes(word, vector); });
-        unrolled<8 / kBits>([&](auto half) CORTEN_INLINE_LAMBDA {
+        const auto codes = [&](int vector, int half) CORTEN_INLINE_LAMBDA {
+          const Int word = half == 0 ? words[vector] : hn::ShiftRight<4>(words[vector]);
+          return kBits == 4 ? hn::And(word, hn::Set(Ints(), 0x0F0F0F0F)) : word;
+        };
+        const auto steps = [&](int row, int half) CORTEN_INLINE_LAMBDA {
+          return hn::BitCast(Ints(), splat_word(a[row] + at + half));
+        };
+        if constexpr (kIsSmall) {
           for_each_sum(sums, [&](Int& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
-            Int codes = hn::ShiftRight<4 * decltype(half)::value>(words[vector]);
-            if constexpr (kBits == 4) codes = hn::And(codes, hn::Set(Ints(), 0x0F0F0F0F));
-            sum = Bytes::add(codes, hn::BitCast(Ints(), splat_word(a[row] + at + half)), sum);
+            sum = SmallBytes::add(hn::Add(SmallBytes::pairs(codes(vector, 0), steps(row, 0)),
+                                          SmallBytes::pairs(codes(vector, 1), steps(row, 1))),
+                                  sum);
           });
-        });
+        } else {
+          unrolled<8 / kBits>([&](auto half) CORTEN_INLINE_LAMBDA {
+            for_each_sum(sums, [&](Int& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
+              sum = Bytes::add(codes(vector, half), steps(row, half), sum);
+            });
+          });
+        }
       }
       unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
         const Float scale = columns.scales(block, vector);
         const Float zero = hn::Sub(columns.zeros(block, vector), splat(Bytes::kTaken));
         unrolled<kHeight>([&](auto row) CORTEN_INLINE_LAMBDA {
-          float* total = &totals[row * kTileCols + vector * kLanes];
+          float* total = &totals[row * kStoredCols + vector * kLanes];
           const Float sum =
               hn::NegMulAdd(zero, splat(a[row][head + 1]), hn::ConvertTo(kTag, sums[row][vector]));
           hn::Store(hn::MulAdd(sum, hn::Mul(scale, splat(a[row][head])), hn::Load(kTag, total)),

@@ -80,12 +80,29 @@ void convolve(const WindowArgs args) {
           CORTEN_INLINE_LAMBDA { end_sums(ending_of<T>(args, patch), sums, patch); });
 }
 
+// For each lane of the vector at `at`, the channel that is this member of its group.
+template <int kGroup, int kMember, class Access>
+HWY_INLINE Float load_member(const float* pixel, int64_t at, Access access) {
+  if constexpr (kGroup >= kLanes) {
+    return splat(pixel[(at & -kGroup) + kMember]);
+  } else {
+    const Float all = access.load(kTag, pixel + at);
+    if constexpr (kGroup == 2) {
+      return kMember == 0 ? hn::DupEven(all) : hn::DupOdd(all);
+    } else if constexpr (kGroup == 4) {
+      return hn::Broadcast<kMember>(all);
+    } else {
+      const Int lanes =
+          hn::OrAnd(hn::Set(Ints(), kMember), hn::Iota(Ints(), 0), hn::Set(Ints(), -kGroup));
+      return hn::TableLookupLanes(all, hn::IndicesFromVec(kTag, lanes));
+    }
+  }
+}
+
 // Each lane takes the channels of its group in turn.
+template <int kGroup>
 void convolve_groups(const WindowArgs args) {
-  constexpr int kPixels = HWY_REGISTERS >= 32 ? 8 : 6;
-  const Int leaders =
-      hn::And(hn::Iota(Ints(), 0), hn::Set(Ints(), static_cast<int32_t>(-args.group)));
-  const int64_t members = HWY_MIN(args.group, kLanes);  // of a group, in one vector
+  constexpr int kPixels = 8;
   for (int64_t first = 0; first < args.pixels; first += kPixels) {
     const int64_t count = HWY_MIN(kPixels, args.pixels - first);
     for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
@@ -93,23 +110,19 @@ void convolve_groups(const WindowArgs args) {
       for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA { sum = splat(0); });
       const float* weights = args.weights + at;
       for (int64_t tap = 0; tap < args.taps; ++tap) {
-        const float* const* row = args.table + tap * args.pixels + first;
-        for (int64_t part = 0; part < args.group; part += kLanes) {
-          Float inputs[kPixels];
-          unrolled<kPixels>([&](auto pixel) CORTEN_INLINE_LAMBDA {
-            inputs[pixel] = access.load(
-                kTag, row[HWY_MIN(int64_t{pixel}, count - 1)] + (at & -args.group) + part);
+        std::array<const float*, kPixels> pixels;
+        unrolled<kPixels>([&](auto pixel) CORTEN_INLINE_LAMBDA {
+          pixels[pixel] =
+              args.table[tap * args.pixels + first + HWY_MIN(int64_t{pixel}, count - 1)];
+        });
+        unrolled<kGroup>([&](auto member) CORTEN_INLINE_LAMBDA {
+          const Float weight = access.load(kTag, std::exchange(weights, weights + args.channels));
+          for_each_sum(sums, [&](Float& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
+            sum =
+                hn::MulAdd(load_member<kGroup, decltype(member)::value>(pixels[pixel], at, access),
+                           weight, sum);
           });
-          Int lanes = leaders;
-          for (int64_t member = 0; member < members;
-               ++member, weights += args.channels, lanes = hn::Add(lanes, hn::Set(Ints(), 1))) {
-            const Float weight = access.load(kTag, weights);
-            const auto picks = hn::IndicesFromVec(kTag, lanes);
-            for_each_sum(sums, [&](Float& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
-              sum = hn::MulAdd(hn::TableLookupLanes(inputs[pixel], picks), weight, sum);
-            });
-          }
-        }
+        });
       }
       finish_floats(args.finish, sums, Patch<decltype(access)>{first, at, count, access}, args.out,
                     args.out_stride);
@@ -118,9 +131,12 @@ void convolve_groups(const WindowArgs args) {
 }
 
 void depthwise(const WindowArgs& args) {
-  args.group > 1   ? convolve_groups(args)
-  : args.has_bytes ? convolve<uint8_t>(args)
-                   : convolve<float>(args);
+  switch (args.group) {
+    case 2: convolve_groups<2>(args); break;
+    case 4: convolve_groups<4>(args); break;
+    case 8: convolve_groups<8>(args); break;
+    default: args.has_bytes ? convolve<uint8_t>(args) : convolve<float>(args);
+  }
 }
 
 // Each sum takes its taps in the same order as above.

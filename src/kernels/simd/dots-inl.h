@@ -28,6 +28,22 @@ struct WidenedBytes {
   }
 };
 
+// x86 multiplies bytes and adds neighbours in 16 bits, which saturate. So these are only for
+// operands that are known to be small enough.
+struct SmallBytes {
+  static constexpr hn::ScalableTag<int16_t> kHalves{};
+  using Halves = hn::Vec<hn::ScalableTag<int16_t>>;
+
+  template <class V>
+  static HWY_INLINE Halves pairs(V first, V second) {
+    return hn::SatWidenMulPairwiseAdd(kHalves, hn::BitCast(hn::ScalableTag<uint8_t>(), first),
+                                      hn::BitCast(hn::ScalableTag<int8_t>(), second));
+  }
+  static HWY_INLINE Int add(Halves pairs, Int sum) {
+    return hn::Add(sum, hn::WidenMulPairwiseAdd(Ints(), pairs, hn::Set(kHalves, 1)));
+  }
+};
+
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64
 struct DottedBytes {
   static constexpr int kTaken = HWY_ARCH_ARM_A64 ? 128 : 0;  // there, both operands are signed

@@ -22,7 +22,13 @@ struct Float32 {
   }
 };
 
-void multiply_floats(const GemmArgs& args) { gemm<Float32>(args); }
+void multiply_floats(const GemmArgs& args) {
+  if (kTileVectors < kLowTileVectors && args.rows <= 2) {
+    run_tiles<WordTiles<Float32, 2, kLowTileVectors>>(args);
+  } else {
+    gemm<Float32>(args);
+  }
+}
 
 }  // namespace
 }  // namespace corten::kernels::HWY_NAMESPACE

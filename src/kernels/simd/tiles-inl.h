@@ -2,7 +2,7 @@
 //
 // An Arithmetic has the tag of its `Sums`, the `kRows` of its tallest tile, and `multiply_add` for
 // a word of A in every lane and a vector of B. `kTaken` is as in IntegerEnding, and `kIsNarrow`
-// says that a word holds several steps.
+// says that a word holds several steps. It may have its own `accumulate` instead.
 #if defined(CORTEN_KERNELS_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef CORTEN_KERNELS_TILES_INL_H
 #undef CORTEN_KERNELS_TILES_INL_H
@@ -22,6 +22,12 @@ inline constexpr Floats kTag;
 inline constexpr int kTileVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 inline constexpr int64_t kTileCols = kTileVectors * kLanes;
 inline constexpr bool kIsWide = kTileCols > kPanelCols;
+
+// A tile of one or two rows has this width everywhere, so that enough of its sums overlap.
+inline constexpr int kLowTileVectors = 4;
+
+// Between the rows of a tile that is kept in memory.
+inline constexpr int64_t kStoredCols = kLowTileVectors * kLanes;
 
 // The word at any alignment, in every lane.
 HWY_INLINE Float splat_word(const float* from) {
@@ -89,7 +95,7 @@ HWY_NOINLINE void store_edge(const GemmArgs& args, const Tile& tile, int rows, c
     Patch<decltype(access)> patch{tile.row, tile.col + at, 1, access};
     const auto ending = ending_of<Sum, 1>(args, patch, taken);
     for (int row = 0; row < rows; ++row, ++patch.row) {
-      Sum sum[1][1] = {{hn::Load(hn::ScalableTag<T>(), stored + row * kTileCols + at)}};
+      Sum sum[1][1] = {{hn::Load(hn::ScalableTag<T>(), stored + row * kStoredCols + at)}};
       if constexpr (std::is_same_v<Sum, Float>) {
         if (args.resume) add_matrix(args.c, args.c_stride, sum, patch);
       }
@@ -157,14 +163,18 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
   const auto last = std::get<kHasMasks ? 0 : 1>(std::pair(columns.last, WholeVector()));
   using Last = std::remove_const_t<decltype(last)>;
 
-  HWY_ALIGN std::array<hn::TFromV<Sum>, kRows * kTileCols> edge;
+  HWY_ALIGN std::array<hn::TFromV<Sum>, kRows * kStoredCols> edge;
 
   for (int64_t left = tile.count; left > 0; --left, tile.row += kRows) {
     const Patch<Last> patch{tile.row, tile.col, kRows, last};
     Sum sums[kRows][kVectors];
     ending.start(sums);
 
-    accumulate<Arithmetic>(args, tile, sums);
+    if constexpr (requires { Arithmetic::accumulate(args, tile, sums); }) {
+      Arithmetic::accumulate(args, tile, sums);
+    } else {
+      accumulate<Arithmetic>(args, tile, sums);
+    }
 
     if constexpr (std::is_same_v<Sum, Float>) {
       if (args.resume && is_direct) add_matrix(args.c, args.c_stride, sums, patch);
@@ -173,7 +183,7 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
       ending.end(sums, patch);
     } else {
       for_each_sum(sums, [&](Sum sum, int row, int vector) CORTEN_INLINE_LAMBDA {
-        hn::Store(sum, kSums, &edge[row * kTileCols + vector * kLanes]);
+        hn::Store(sum, kSums, &edge[row * kStoredCols + vector * kLanes]);
       });
       store_edge(args, Tile(tile), kRows, edge.data(), Arithmetic::kTaken);
     }
@@ -183,10 +193,10 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
 using TileFn = void(const GemmArgs&, const Tile&);
 
 // What run_tiles needs of its tiles; a product with other tiles has a struct like it.
-template <class Arithmetic>
+template <class Arithmetic, int kTallest = Arithmetic::kRows, int kVectors = kTileVectors>
 struct WordTiles {
-  static constexpr int kRows = Arithmetic::kRows;
-  static constexpr int kWidest = kTileVectors;
+  static constexpr int kRows = kTallest;
+  static constexpr int kWidest = kVectors;
   static constexpr int kFetchesPerStep = kFetches;
   template <int kHeight, int kWidth>
   static constexpr TileFn* kTile = multiply_tiles<Arithmetic, kHeight, kWidth>;

@@ -39,6 +39,25 @@ struct WholeVector {
   HWY_INLINE Float keep_or(Float v, Float /*other*/) const { return v; }
 };
 
+// The first `lanes` lanes, in pieces that halve in size.
+template <class D>
+HWY_INLINE void store_in_pieces(hn::Vec<D> v, D d, hn::TFromD<D>* to, size_t lanes) {
+  constexpr size_t kHalf = HWY_MAX_LANES_D(D) / 2;
+  if constexpr (kHalf == 0) {
+    if (lanes > 0) hn::StoreU(v, d, to);
+  } else {
+    constexpr hn::Half<D> kHalfTag;
+    auto rest = hn::LowerHalf(kHalfTag, v);
+    if (lanes >= kHalf) {
+      hn::StoreU(rest, kHalfTag, to);
+      rest = hn::UpperHalf(kHalfTag, v);
+      to += kHalf;
+      lanes -= kHalf;
+    }
+    store_in_pieces(rest, kHalfTag, to, lanes);
+  }
+}
+
 struct PartVector {
   size_t lanes;
 
@@ -48,7 +67,11 @@ struct PartVector {
   }
   template <class D>
   HWY_INLINE void store(hn::Vec<D> v, D d, hn::TFromD<D>* to) const {
-    hn::StoreN(v, d, to, lanes);
+    if constexpr (HWY_TARGET == HWY_AVX2) {  // whose masked store takes 30 cycles on Zen 3
+      store_in_pieces(v, d, to, lanes);
+    } else {
+      hn::StoreN(v, d, to, lanes);
+    }
   }
   // Replaces the lanes past the end.
   HWY_INLINE Float keep_or(Float v, Float other) const {
