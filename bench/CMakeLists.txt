@@ -9,3 +9,8 @@ if(CORTEN_HWLOC)
   add_executable(corten_bench_topology topology.cc)
   target_link_libraries(corten_bench_topology PRIVATE corten "${CORTEN_HWLOC}")
 endif()
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_library(avx2_only MODULE avx2_only.cc)
+  set_target_properties(avx2_only PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bench")
+endif()

@@ -1,7 +1,6 @@
 """Times Corten beside ONNX Runtime and OpenVINO, and prints the table."""
 
 import argparse
-import os
 import re
 import statistics
 import sys
@@ -40,10 +39,10 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a pattern for the names of the cases to run")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--avx2", action="store_true", help="hold Corten and OpenVINO to AVX2")
+    parser.add_argument("--avx2", action="store_true", help="hold every engine to AVX2")
     args = parser.parse_args()
     if args.avx2:
-        os.environ.update(CORTEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2")
+        engines.hold_to_avx2()
 
     print(f"Milliseconds at {' / '.join(map(str, args.threads))} threads.\n")
     print(f"| Case | {' | '.join(ENGINES)} | Speed-up | Target |\n|---|{'--:|' * 5}")
@@ -52,11 +51,7 @@ def main() -> None:
         if not re.search(args.only, case.name):
             continue
         rows = [measure(case, threads, args.rounds) for threads in args.threads]
-        if args.avx2:  # ONNX Runtime cannot be held
-            rows = [{k: v for k, v in row.items() if k != "ONNX Runtime"} for row in rows]
-        ratios = [
-            min(list(row.values())[1:], default=row["Corten"]) / row["Corten"] for row in rows
-        ]
+        ratios = [min(list(row.values())[1:]) / row["Corten"] for row in rows]
         speed_ups += ratios
         cells = [
             " / ".join(f"{row[name]:.3g}" if name in row else "-" for row in rows)

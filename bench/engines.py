@@ -1,5 +1,6 @@
 """Corten and its peers behind one interface, and the method of timing them."""
 
+import ctypes
 import statistics
 import sys
 import time
@@ -14,6 +15,14 @@ from numpy.typing import NDArray
 from models import Feeds
 
 Run = Callable[[Feeds], list[NDArray[Any]]]
+
+
+def hold_to_avx2() -> None:
+    """Hide all later instruction sets from the engines, none of which may be imported yet."""
+    library = ctypes.CDLL(Path(__file__).parents[1] / "build/release/bench/libavx2_only.so")
+    library.hold_to_avx2.restype = ctypes.c_bool
+    if not library.hold_to_avx2():
+        sys.exit("This machine cannot trap CPUID, so the peers cannot be held to AVX2.")
 
 
 def _session(module: Any, path: Path, threads: int, options: Any, **keywords: str) -> Run:

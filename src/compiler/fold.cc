@@ -21,7 +21,8 @@ bool may_fail(const Node& node) {
   const auto* map = node.as<op::Map>();
   const bool divides = map != nullptr && !is_float(map->code[0].result) &&
                        (map->code[0].op == MapOp::kDiv || map->code[0].op == MapOp::kRem);
-  return divides || node.as<op::Gather>() != nullptr || node.as<op::Scatter>() != nullptr;
+  return divides || node.as<op::Gather>() != nullptr || node.as<op::Blend>() != nullptr ||
+         node.as<op::Scatter>() != nullptr;
 }
 
 bool has_symbolic_attributes(const Node& node) {

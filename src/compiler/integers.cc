@@ -39,7 +39,9 @@ Val move_bytes(const Node& node) {
   const auto* pool = node.as<op::Pool>();
   const bool is_max_pool = pool != nullptr && pool->op == PoolOp::kMax;
   const bool is_view = node.is_view() && node.as<op::Reinterpret>() == nullptr;
-  if (!is_view && !is_max_pool && node.as<op::Gather>() == nullptr) return {};
+  const auto* blend = node.as<op::Blend>();
+  const bool picks = blend != nullptr && node.inputs[1]->dim(1) == 1;
+  if (!is_view && !is_max_pool && !picks && node.as<op::Gather>() == nullptr) return {};
   std::optional<Quantized> x = parts_of(node.inputs[0], MapOp::kDequantize);
   if (!x || (is_max_pool && !graph::can_pool_bytes(x->steps))) return {};
 
@@ -60,8 +62,10 @@ Val move_bytes(const Node& node) {
   }
   Vals inputs(node.inputs.begin(), node.inputs.end());
   inputs[0] = x->steps;
-  return dequantize(emit(x->steps.graph(), node.op, inputs, x->steps->type, node.outputs[0]->shape),
-                    x->scale, x->zero);
+  const Val moved =
+      picks ? gather(x->steps, drop_axes(inputs[1], {1}), blend->axis)
+            : emit(x->steps.graph(), node.op, inputs, x->steps->type, node.outputs[0]->shape);
+  return dequantize(moved, x->scale, x->zero);
 }
 
 // Of `x`, by the scale and zero of `like`.

@@ -123,11 +123,4 @@ Place move_axis(const Place& place, int from, int to) {
   return place.permuted(order);
 }
 
-Place inside_padding(Place whole, const Shape& before, const Shape& sizes) {
-  for (int axis = 0; axis < whole.rank(); ++axis) {
-    whole = whole.sliced(axis, before[axis], sizes[axis]);
-  }
-  return whole;
-}
-
 }  // namespace corten::compiler

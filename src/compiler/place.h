@@ -52,7 +52,4 @@ struct Place {
 Place split_axis(Place place, int axis, Dim outer, Dim inner);
 Place move_axis(const Place& place, int from, int to);
 
-// The part of a padded place that holds what was padded.
-Place inside_padding(Place whole, const Shape& before, const Shape& sizes);
-
 }  // namespace corten::compiler

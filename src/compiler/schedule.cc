@@ -184,6 +184,25 @@ Place Scheduler::copy_of(const Place& source) {
   return place;
 }
 
+// A large tensor has only its borders filled. A small one is filled whole, which is fewer steps.
+void Scheduler::pad_into(const Place& whole, const Shape& before, const Place& source,
+                         const Place& filler) {
+  constexpr int64_t kMostFilled = 16 * 1024;
+  const auto fill = [&](const Place& part) { copy(part, filler.broadcast_to(part.dims)); };
+  const bool is_small = product(whole.dims).facts().high <= kMostFilled;
+  if (is_small && whole.dims != source.dims) fill(whole);
+  Place inside = whole;
+  for (int axis = 0; axis < whole.rank(); ++axis) {
+    const Dim end = before[axis] + source.dims[axis];
+    if (!is_small) {
+      fill(inside.sliced(axis, 0, before[axis]));
+      fill(inside.sliced(axis, end, whole.dims[axis] - end));
+    }
+    inside = inside.sliced(axis, before[axis], source.dims[axis]);
+  }
+  copy(inside, source);
+}
+
 Place Scheduler::reshaped(const Place& source, const Shape& shape) {
   if (auto view = source.reshaped(shape)) return *std::move(view);
   const Place copied = copy_of(source);
@@ -245,9 +264,9 @@ Place Scheduler::place(const op::Pad& pad) {
   const Order order = order_like_inputs();
   const Place source = input(0);
   Place out = new_output(order);
-  const Place inside = inside_padding(out, pad.before, source.dims);
-  copy(out.permuted(order), input(1).broadcast_to(out.dims).permuted(order));
-  copy(inside.permuted(order), source.permuted(order));
+  Shape before;
+  for (const int axis : order) before.push_back(pad.before[axis]);
+  pad_into(out.permuted(order), before, source.permuted(order), input(1));
   return out;
 }
 

@@ -40,6 +40,28 @@ Place Scheduler::place(const op::Gather& gather) {
   return out;
 }
 
+Place Scheduler::place(const op::Blend& blend) {
+  const Value* result = node_->outputs[0];
+  const int rank = result->rank();
+  const std::optional<Place> share = blend.axis != 1 ? share_of(result) : std::nullopt;
+  const Order order = share                             ? channels_last(rank)
+                      : final_results_.contains(result) ? logical_order(rank)
+                                                        : input(0).order();
+  const int axis = inverse(order)[blend.axis];
+  const auto as_matrices = [&](const Place& place) {
+    const Place laid = place.permuted(order);
+    const int cols = std::max(axis + 1, rank - 1);
+    return reshaped(laid, {product(laid.dims, 0, axis), laid.dims[axis],
+                           product(laid.dims, axis + 1, cols), product(laid.dims, cols)});
+  };
+  Call call{KernelId::kBlend,
+            {{}, with_dense_rows(as_matrices(input(0))), dense(input(1)), dense(input(2))}};
+  Place out = share ? *share : new_output(order);
+  call.operands[0] = as_matrices(out);
+  run(std::move(call));
+  return out;
+}
+
 Place Scheduler::place(const op::Scatter& scatter) {
   const Shape tuples = as_rows(node_->inputs[1]->shape);
   const Shape target = around(output_shape(), 0, tuples[1].constant());

@@ -18,8 +18,7 @@ Place Scheduler::padded(const Place& image, const Shape& shape, const Shape& bef
   Place whole = new_temporary(image.type, shape);
   const Value filler{
       .type = DType::kFloat32, .shape = {}, .data = std::as_bytes(std::span(&padding, 1))};
-  if (shape != image.dims) copy(whole, place_of(&filler).broadcast_to(shape));
-  copy(inside_padding(whole, before, image.dims), image);
+  pad_into(whole, before, image, place_of(&filler));
   return whole;
 }
 

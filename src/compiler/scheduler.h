@@ -70,6 +70,7 @@ class Scheduler {
   Place place(const op::Concat& concat);
   Place place(const op::Pad& pad);
   Place place(const op::Gather& gather);
+  Place place(const op::Blend& blend);
   Place place(const op::Scatter& scatter);
   Place place(const op::NonZero& nonzero);
   Place place(const op::TopK& top_k);
@@ -112,6 +113,7 @@ class Scheduler {
   Place room_for(const Place& source, const Shape& shape);
   void copy(const Place& to, const Place& from);
   Place copy_of(const Place& source);
+  void pad_into(const Place& whole, const Shape& before, const Place& source, const Place& filler);
   Place dense(const Place& source) { return source.is_dense() ? source : copy_of(source); }
   Place with_dense_rows(const Place& source) {
     return source.has_dense_rows() ? source : copy_of(source);

@@ -162,6 +162,10 @@ Val element_tuples(Val indices, int axis);
 // Each index replaces one axis.
 Val gather(Val x, Val indices, int axis);
 
+// Replaces an axis by n weighted sums. The indices and weights are [n, taps], and a single tap must
+// have the weight 1.
+Val blend(Val x, Val indices, Val weights, int axis);
+
 // The last axis of `indices` holds coordinates for the axes from `axis` on.
 Val gather_tuples(Val x, Val indices, int axis);
 

@@ -57,6 +57,18 @@ Val gather(Val x, Val indices, int axis) {
   return reshape(gather_tuples(x, reshape(indices, {indices->count(), 1}), axis), std::move(shape));
 }
 
+Val blend(Val x, Val indices, Val weights, int axis) {
+  if (x->type != DType::kFloat32) {
+    Shape shape(x->rank() + 1, 1);
+    std::ranges::copy(weights->shape, shape.begin() + axis);
+    const Val terms = gather(x, indices, axis) * reshape(weights, shape);
+    return drop_axes(reduce(ReduceOp::kSum, terms, {axis + 1}), {axis + 1});
+  }
+  Shape shape = x->shape;
+  shape[axis] = indices->dim(0);
+  return emit(x.graph(), op::Blend{axis}, {x, indices, weights}, x->type, std::move(shape));
+}
+
 Val gather_tuples(Val x, Val indices, int axis) {
   return emit(x.graph(), op::Gather{axis}, {x, as_indices(indices)}, x->type,
               picked_shape(x, indices, axis));

@@ -69,6 +69,12 @@ struct Gather {
   bool is_batched = false;
 };
 
+// Inputs: a float32 source, and int64 indices into its `axis` and their weights, both [n, taps].
+// Each of the n new positions is the weighted sum of its taps. A single tap has the weight 1.
+struct Blend {
+  int axis;
+};
+
 // Inputs: a tensor, int64 indices [.., k] into its first k axes, and the updates. They are applied
 // in order, and replace elements unless there is an operation to combine them by.
 struct Scatter {
@@ -215,6 +221,6 @@ using Primitive =
                  op::Slice, op::Concat, op::Pad, op::Gather, op::NonZero, op::Reduce, op::Softmax,
                  op::Norm, op::MatMul, op::Conv, op::Pool, op::Attention, op::ReadDim, op::Require,
                  op::If, op::Loop, op::Reinterpret, op::Scatter, op::TopK, op::Suppress,
-                 op::Accumulate, op::Draw, op::Range, op::LogSoftmax>;
+                 op::Accumulate, op::Draw, op::Range, op::LogSoftmax, op::Blend>;
 
 }  // namespace corten::graph

@@ -8,11 +8,11 @@ namespace {
 
 // In the order of Primitive's alternatives.
 constexpr std::array<std::string_view, std::variant_size_v<Primitive>> kNames = {
-    "literal",  "iota",     "map",        "reshape", "broadcast",   "transpose",
-    "slice",    "concat",   "pad",        "gather",  "nonzero",     "reduce",
-    "softmax",  "norm",     "matmul",     "conv",    "pool",        "attention",
-    "read_dim", "require",  "if",         "loop",    "reinterpret", "scatter",
-    "top_k",    "suppress", "accumulate", "draw",    "range",       "log_softmax"};
+    "literal", "iota",        "map",     "reshape",   "broadcast", "transpose",  "slice",
+    "concat",  "pad",         "gather",  "nonzero",   "reduce",    "softmax",    "norm",
+    "matmul",  "conv",        "pool",    "attention", "read_dim",  "require",    "if",
+    "loop",    "reinterpret", "scatter", "top_k",     "suppress",  "accumulate", "draw",
+    "range",   "log_softmax", "blend"};
 
 class Printer {
  public:

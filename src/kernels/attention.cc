@@ -167,10 +167,7 @@ class Attention {
     if (matrix.row_stride == 1) matrix = {matrix.cols, matrix.rows, matrix.col_stride, 1};
     if (matrix.col_stride != 1) return;
     for (int64_t row = first; row < std::min(first + kTileRows, matrix.rows); ++row) {
-      for (int64_t col = 0; col < matrix.cols; col += kPanelCols) {
-        __builtin_prefetch(data + row * matrix.row_stride + col, 0, 2);
-        asm volatile("");  // GCC drops a function that only prefetches
-      }
+      fetch_run(data + row * matrix.row_stride, matrix.cols);
     }
   }
 

@@ -39,7 +39,8 @@
   X(kConvPool, conv_pool)             \
   X(kPlanarConv, planar_conv)         \
   X(kPlanarPool, planar_pool)         \
-  X(kAttention, attention)
+  X(kAttention, attention)            \
+  X(kBlend, blend)
 
 // C names, because ahead-of-time object files refer to them.
 extern "C" {

@@ -22,6 +22,14 @@ inline constexpr int64_t kTileRows = 6;
 // being fetched then leave half of L2 to A.
 inline constexpr int64_t kPassDepth = 768;
 
+// Asks for a run of floats to be brought into L2.
+inline void fetch_run(const float* run, int64_t floats) {
+  for (int64_t at = 0; at < floats; at += kPanelCols) {
+    __builtin_prefetch(run + at, 0, 2);
+    asm volatile("");  // GCC drops a function that only prefetches
+  }
+}
+
 // What is done to a sum while it is still in a register, in this order.
 struct Finish {
   const float* scale = nullptr;  // one per column

@@ -103,7 +103,7 @@ class Tiling {
     constexpr int64_t kTransposedCols = 64;  // so that the lines of the rows being read stay in L1
     cols_ = outer_.take_innermost();
     const int transposed = find_transposed_loop();
-    rows_ = transposed >= 0 ? outer_.take(transposed) : outer_.take_innermost();
+    rows_ = outer_.take(with_enough_rows(transposed >= 0 ? transposed : outer_.depth() - 1));
     tile_cols_ = std::min(cols_.count, transposed >= 0 ? kTransposedCols : kTileElements);
     tile_rows_ = kTileElements / tile_cols_;
     col_tiles_ = ceil_div(cols_.count, tile_cols_);
@@ -126,6 +126,16 @@ class Tiling {
   }
 
  private:
+  // A tile of a few elements would be all overhead, so it takes a longer loop if there is one.
+  int with_enough_rows(int level) const {
+    constexpr int64_t kFewestElements = 32;
+    for (int other = outer_.depth() - 1;
+         other >= 0 && outer_.loop(level).count * cols_.count < kFewestElements; --other) {
+      if (outer_.loop(other).count > outer_.loop(level).count) level = other;
+    }
+    return level;
+  }
+
   // A loop along which an operand is contiguous, when the columns jump through it; else -1.
   int find_transposed_loop() const {
     for (int operand = 0; operand < kOperands; ++operand) {

@@ -234,6 +234,11 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
                      last ? row_terms->row_scales : nullptr, row_terms->row_offsets,
                      paired_columns(data).offsets + corner.col});
     }
+    if (b_step_ != kPanelCols && !has_small_b()) {  // too many streams for the hardware to follow
+      for (int64_t step = 0; step < args.depth; ++step) {
+        fetch_run(args.b + 2 * strip_stride() + step * b_step_, kStripCols);
+      }
+    }
     (row_terms != nullptr ? core_.paired->gemm : core_.gemm)(args);
     if (last) epilogue_.map(data, corner, block.rows, args.cols, scratch);
   }

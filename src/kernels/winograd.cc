@@ -61,7 +61,7 @@ class Winograd {
         transform_inputs(data, first, count, scratch);
       }
       few_tiles_ != nullptr ? multiply_few(data, unit % strips_, scratch)
-                            : multiply(data, count, unit % strips_, scratch);
+                            : multiply(data, first, count, unit % strips_, scratch);
       transform_outputs(data, first, count, unit % strips_, scratch);
     }
   }
@@ -151,7 +151,54 @@ class Winograd {
     }
   }
 
-  void multiply(Data data, int64_t count, int64_t strip, std::byte* scratch) const {
+  // A tile's place in one strip of the output, and how much of it lies in the image.
+  struct Place {
+    Epilogue::Corner corner;
+    int64_t x;
+    int64_t rows;
+    int64_t cols;
+    int64_t channels;
+  };
+  Place place_of(int64_t tile, int64_t strip) const {
+    const int64_t line = tile / tiles_.axis(2).outputs;
+    const int64_t x = tile % tiles_.axis(2).outputs * tile_;
+    const int64_t y = line % tiles_.axis(1).outputs * tile_;
+    return {{0, (line / tiles_.axis(1).outputs * height_ + y) * width_ + x, strip * kStripCols},
+            x,
+            std::min(tile_, height_ - y),
+            std::min(tile_, width_ - x),
+            std::min(kStripCols, outputs_ - strip * kStripCols)};
+  }
+
+  // The transforms would wait for an image that does not fit L2, so the products fetch it.
+  bool is_large(int64_t channels) const {
+    return direct_.window().pixels() * channels > 256 * 1024;
+  }
+  void fetch_outputs(Data data, int64_t tile, int64_t strip, std::byte* scratch) const {
+    const Epilogue& epilogue = direct_.epilogue();
+    const Place place = place_of(tile, strip);
+    const float* out = epilogue.output(data, place.corner, scratch);
+    const Finish finish = epilogue.finish(data, place.corner);
+    for (int64_t row = 0; row < place.rows; ++row) {
+      for (int64_t pixel = row * width_; pixel < row * width_ + place.cols; ++pixel) {
+        fetch_run(out + pixel * epilogue.output_stride(), place.channels);
+        if (finish.addend != nullptr) {
+          fetch_run(finish.addend + pixel * finish.addend_stride, place.channels);
+        }
+      }
+    }
+  }
+  // Without the two columns that the tile to its left shares.
+  void fetch_inputs(Data data, int64_t tile, std::byte* scratch) const {
+    std::array<const float*, 36> pixels;
+    tiles_.point_by_pixel(as<float>(data[1]), tile, 1, as<float>(scratch + zeros_at_),
+                          pixels.data());
+    for (int64_t first = 2; first < positions_; first += tile_ + 2) {
+      for (const float* pixel : std::span(&pixels[first], tile_)) fetch_run(pixel, channels_);
+    }
+  }
+
+  void multiply(Data data, int64_t first, int64_t count, int64_t strip, std::byte* scratch) const {
     std::array<const float*, kMaxBlockTiles> rows;
     for (int64_t index = 0; index < count; ++index) {
       rows[index] = as<float>(scratch + inputs_at_) + index * channels_;
@@ -160,7 +207,13 @@ class Winograd {
       return as<float>(data[weights_operand_]) + position * position_weights_ +
              of_strip * kStripCols * channels_;
     };
-    for (int64_t position = 0; position < positions_; ++position) {
+    for (int64_t position = 0, tile = first; position < positions_; ++position) {
+      for (; (tile - first) * positions_ < (position + 1) * count; ++tile) {
+        if (is_large(outputs_)) fetch_outputs(data, tile, strip, scratch);
+        if (is_large(channels_) && strip + 1 == strips_ && tile + count < tiles_.pixels()) {
+          fetch_inputs(data, tile + count, scratch);
+        }
+      }
       gemm_({.rows = count,
              .cols = std::min(kStripCols, round_up(outputs_, kPanelCols) - strip * kStripCols),
              .a = rows.data(),
@@ -184,18 +237,9 @@ class Winograd {
   void transform_outputs(Data data, int64_t first, int64_t count, int64_t strip,
                          std::byte* scratch) const {
     const Epilogue& epilogue = direct_.epilogue();
-    const int64_t across = tiles_.axis(2).outputs;
-    const int64_t down = tiles_.axis(1).outputs;
-    const int64_t channels = std::min(kStripCols, outputs_ - strip * kStripCols);
     int64_t unmapped = 0;  // pixels to the left of this tile: a map needs long runs to be quick
     for (int64_t index = 0; index < count; ++index) {
-      const int64_t x = (first + index) % across * tile_;
-      const int64_t line = (first + index) / across;
-      const int64_t y = line % down * tile_;
-      const int64_t rows = std::min(tile_, height_ - y);
-      const int64_t cols = std::min(tile_, width_ - x);
-      const Epilogue::Corner corner{0, (line / down * height_ + y) * width_ + x,
-                                    strip * kStripCols};
+      const auto [corner, x, rows, cols, channels] = place_of(first + index, strip);
       const bool is_finite = transform_output_(
           {tile_, as<float>(scratch + products_at_) + index * kStripCols, product_stride_, channels,
            epilogue.output(data, corner, scratch), epilogue.output_stride(), width_, rows, cols,

@@ -11,11 +11,13 @@ TEST(Fusion, AnEncoderLayerIsNineSteps) {
                    "matmul + bias + add", "norm + scale + bias"}));
 }
 
+// The copies are the input's four borders and its pixels.
 TEST(Fusion, AConvolutionalNetworkStaysChannelsLast) {
-  EXPECT_EQ(operations(load(small_resnet())),
-            Names({"copy", "copy", "conv 5x5/2 + bias + relu, max_pool 3x3/2",
-                   "winograd_conv 3x3 + bias + relu", "conv 1x1 + bias + add + relu",
-                   "depthwise_conv 3x3 + bias + hard_swish", "reduce: mean", "matmul + bias"}));
+  EXPECT_EQ(
+      operations(load(small_resnet())),
+      Names({"copy", "copy", "copy", "copy", "copy", "conv 5x5/2 + bias + relu, max_pool 3x3/2",
+             "winograd_conv 3x3 + bias + relu", "conv 1x1 + bias + add + relu",
+             "depthwise_conv 3x3 + bias + hard_swish", "reduce: mean", "matmul + bias"}));
 }
 
 TEST(Fusion, ConvolutionsWriteIntoTheImagesThatJoinThem) {

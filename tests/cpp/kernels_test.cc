@@ -225,6 +225,13 @@ TEST(Kernels, WinogradConvolution) {
   }
 }
 
+TEST(Kernels, WinogradOnImagesLargerThanTheCache) {
+  Trial t(0);
+  const std::string y =
+      t.op("Conv", {t.feed({2, 16, 93, 95}), t.weights({17, 16, 3, 3})}, {{"pads", Ints(4, 1)}});
+  t.check(t.op("Add", {y, t.feed({2, 17, 93, 95})}), 2e-5);
+}
+
 TEST(Kernels, WinogradOnAFewTiles) {
   for (uint32_t seed = 0; seed < 16; ++seed) {
     Trial t(seed);
@@ -312,6 +319,28 @@ TEST(Kernels, ImagesJoinedInPlace) {
       total = t.op("Add", {total, t.op("Conv", {image, t.weights({16, channels, 1, 1})})});
     }
     t.check(total, 2e-5);
+  }
+}
+
+TEST(Kernels, Resizing) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    Trial t(seed);
+    const int64_t channels = t.random.pick({1, 3, 16, 21});
+    const Ints from = {t.random.between(0, 2), channels, t.random.between(1, 40),
+                       t.random.between(1, 40)};
+    const Ints to = {from[0], channels, t.random.between(1, 50), t.random.between(1, 70)};
+    const auto mix = [&](const std::string& x, int64_t count) {
+      return t.op("Conv", {x, t.weights({16, count, 1, 1})});
+    };
+    std::string x = t.feed(from, 0);
+    if (t.random.coin()) x = t.op("Conv", {x, t.weights({channels, channels, 1, 1})});
+    std::string y = t.op("Resize", {x, "", "", t.constant(Tensor::of(to))},
+                         {{"mode", t.random.pick<std::string>({"nearest", "linear", "cubic"})},
+                          {"antialias", seed % 5 == 0 ? 1 : 0}});
+    if (t.random.coin()) {
+      y = mix(t.op("Concat", {mix(t.feed(to, 0), channels), y}, {{"axis", 1}}), 16 + channels);
+    }
+    t.check(y);
   }
 }
 

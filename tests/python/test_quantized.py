@@ -189,6 +189,23 @@ def test_quantized_layers(node):
     assert (ours != theirs).mean() < 0.02
 
 
+def test_nearest_resizing_moves_bytes(tmp_path):
+    model = parse(
+        """g (uint8[1, 8, 5, 6] x) => (uint8[1, 8, 10, 18] y) {
+            a = DequantizeLinear(x, scale, zero)
+            b = Resize(a, "", scales)
+            y = QuantizeLinear(b, scale, zero)
+        }""",
+        scale=np.float32(0.037),
+        zero=np.uint8(100),
+        scales=np.float32([1, 1, 2, 3]),
+    )
+    path, x = save(tmp_path, model), np.arange(240, dtype="u1").reshape(1, 8, 5, 6)
+    (y,) = corten.InferenceSession(path).run(None, {"x": x})
+    np.testing.assert_array_equal(y, x.repeat(2, 2).repeat(3, 3))
+    assert steps_of(path)[:2] == ["gather", "gather"]
+
+
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_lower_precision_is_near_and_does_not_depend_on_the_batch(tmp_path, precision):
     path, feeds = download(models.minilm), models.token_feeds(3, 20)

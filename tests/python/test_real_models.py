@@ -36,7 +36,7 @@ def test_resnet50_is_fused():
     assert sum(step.endswith("+ bias + add + relu") for step in steps) == 16
     assert "conv 7x7/2 + bias + relu, max_pool 3x3/2" in steps
     assert Counter(step.split()[0] for step in steps if "conv" not in step) == {
-        "copy": 2,
+        "copy": 5,  # the input and its four borders
         "reduce:": 1,
         "matmul": 1,
     }

@@ -43,10 +43,10 @@ HWY_INLINE auto apply(V a, V b) {
   if constexpr (kOp == kLog) return log(a);
   if constexpr (kOp == kSin || kOp == kCos) return sine < kOp == kCos > (a);
   if constexpr (kOp == kTanh) return tanh(a);
-  if constexpr (kOp == kSigmoid) return sigmoid(a);
+  if constexpr (kOp == kSigmoid) return over_logistic(splat(1), a);
   if constexpr (kOp == kErf) return erf(a);
   if constexpr (kOp == kGelu) return gelu(a);
-  if constexpr (kOp == kSilu) return hn::Mul(a, sigmoid(a));
+  if constexpr (kOp == kSilu) return over_logistic(a, a);
   if constexpr (kOp == kTanhGelu) return tanh_gelu(a);
   if constexpr (kOp == kHardSwish) return hard_swish(a);
   if constexpr (kOp == kLeaky) return hn::IfThenElse(hn::Lt(a, splat(0)), hn::Mul(a, b), a);

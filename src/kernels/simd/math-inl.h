@@ -52,14 +52,19 @@ HWY_INLINE Float sine(Float x) {
   return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(1000)), near, hn::Load(Floats(), lanes.data()));
 }
 
-HWY_INLINE Float sigmoid(Float x) {
-  const Float e = exp_nonpositive(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), e, splat(1)), hn::Add(e, splat(1)));
+// The numerator times the sigmoid of x.
+HWY_INLINE Float over_logistic(Float numerator, Float x) {
+  if constexpr (HWY_TARGET == HWY_AVX3) {
+    return hn::Div(numerator, hn::Add(exp(hn::Neg(x)), splat(1)));
+  } else {
+    const Float e = exp_nonpositive(hn::Neg(hn::Abs(x)));
+    return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(e, numerator), numerator),
+                   hn::Add(e, splat(1)));
+  }
 }
 
 HWY_INLINE Float tanh_gelu(Float x) {
-  return hn::Mul(x,
-                 sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), kTanhGeluLinear, kTanhGeluCubic))));
+  return over_logistic(x, hn::Mul(x, polynomial(hn::Mul(x, x), kTanhGeluLinear, kTanhGeluCubic)));
 }
 
 // A NaN is lost in the clamp, and comes back in the product.

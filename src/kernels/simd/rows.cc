@@ -304,12 +304,12 @@ void sum_along(const float* in, float* out, const ReduceArgs& args, double divis
 
 // Calls `body(first_row, end_row, at, access)` for a few rows of each vector of columns. The totals
 // stay in registers over those rows, or a narrow matrix would wait for each one's store.
-template <int64_t kStep = kLanes, class Body>
+template <class Body>
 HWY_INLINE void for_runs_across(const ReduceArgs& args, const Body& body) {
-  const int64_t rows = args.count <= kLanes ? 1024 : 4;
+  const int64_t rows = args.count <= kLanes ? 1024 : 8;
   for (int64_t first = 0; first < args.length; first += rows) {
     const int64_t end = HWY_MIN(args.length, first + rows);
-    for_vectors<kStep>(0, args.count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+    for_vectors(0, args.count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
       body(first, end, at, access);
     });
   }
@@ -318,14 +318,18 @@ HWY_INLINE void for_runs_across(const ReduceArgs& args, const Body& body) {
 void sum_across(const float* in, float* out, const ReduceArgs& args, double divisor) {
   constexpr hn::Rebind<float, decltype(kWide)> kNarrow;
   HWY_ALIGN std::array<double, kMaxReducedAcross> sums{};
-  for_runs_across<kLanes / 2>(args, [&](int64_t row, int64_t end, int64_t at,
-                                        auto access) CORTEN_INLINE_LAMBDA {
-    auto sum = hn::Load(kWide, &sums[at]);
-    for (; row < end; ++row) {
-      sum = hn::Add(sum, hn::PromoteTo(kWide, access.load(kNarrow, in + row * args.across + at)));
-    }
-    hn::Store(sum, kWide, &sums[at]);
-  });
+  for_runs_across(args,
+                  [&](int64_t row, int64_t end, int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+                    auto lower = hn::Load(kWide, &sums[at]);
+                    auto upper = hn::Load(kWide, &sums[at + kLanes / 2]);
+                    for (; row < end; ++row) {
+                      const Float x = access.load(kTag, in + row * args.across + at);
+                      lower = hn::Add(lower, hn::PromoteLowerTo(kWide, x));
+                      upper = hn::Add(upper, hn::PromoteUpperTo(kWide, x));
+                    }
+                    hn::Store(lower, kWide, &sums[at]);
+                    hn::Store(upper, kWide, &sums[at + kLanes / 2]);
+                  });
   for_vectors<kLanes / 2>(0, args.count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
     const auto mean = hn::Div(hn::Load(kWide, &sums[at]), hn::Set(kWide, divisor));
     access.store(hn::DemoteTo(kNarrow, mean), kNarrow, out + at);

@@ -56,14 +56,14 @@ struct Fetcher {
       __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);
       next += step;
     });
-    if (kIsWide && HWY_UNLIKELY(next >= run_end)) {
+    if (kIsWide && kCount > 0 && HWY_UNLIKELY(next >= run_end)) {
       run_end += panel;
       next = run_end - run;
     }
   }
 };
 
-// For each step of a tall tile.
+// For each step of a tall tile of the full width. A narrower one has less time to spare.
 inline constexpr int kFetches = kIsWide ? 2 : 1;
 
 // The first of `count` tiles below each other.
@@ -127,7 +127,7 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
       // With few rows the loads have no time to spare, but narrow panels are too short for the
       // hardware to fetch ahead.
       if constexpr (kRows >= 3) {
-        fetcher.fetch<kFetches>();
+        fetcher.fetch<kFetches * kVectors / kTileVectors>();
       } else if constexpr (Arithmetic::kIsNarrow) {
         fetcher.fetch<(kVectors * kLanes + kPanelCols - 1) / kPanelCols>();
       }

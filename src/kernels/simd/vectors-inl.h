@@ -133,11 +133,19 @@ HWY_INLINE Float at_most(Float x, Float high) {
 // Highway's Min and Max leave NaN to the target; these return it from either side.
 template <class V>
 HWY_INLINE V max_or_nan(V a, V b) {
-  return hn::IfThenElse(hn::AndNot(hn::Gt(a, b), hn::Eq(a, a)), b, a);
+  if constexpr (std::is_same_v<V, Float>) {
+    return hn::IfThenElse(hn::Eq(a, a), at_least(b, a), a);
+  } else {
+    return hn::Max(a, b);
+  }
 }
 template <class V>
 HWY_INLINE V min_or_nan(V a, V b) {
-  return hn::IfThenElse(hn::AndNot(hn::Lt(a, b), hn::Eq(a, a)), b, a);
+  if constexpr (std::is_same_v<V, Float>) {
+    return hn::IfThenElse(hn::Eq(a, a), at_most(b, a), a);
+  } else {
+    return hn::Min(a, b);
+  }
 }
 
 // Coefficients from the constant term up.

@@ -90,9 +90,11 @@ bool transform_tile_output(const TileOutput args) {
   for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
     Float columns[kSide][kTile];
     Float line[kSide];
-    for (int x = 0; x < kSide; ++x) {
+    const float* top = args.products + at;
+    for (int x = 0; x < kSide; ++x, top += args.position_stride) {
+      asm("" : "+r"(top));  // or GCC keeps an address for each position, on the stack
       for (int y = 0; y < kSide; ++y) {
-        line[y] = hn::Load(kTag, args.products + (y * kSide + x) * args.position_stride + at);
+        line[y] = hn::Load(kTag, top + y * kSide * args.position_stride);
       }
       collect<kTile>(line, columns[x]);
     }

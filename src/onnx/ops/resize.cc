@@ -1,5 +1,5 @@
-// Resizing images, as gathers and weighted sums. With fixed shapes, the positions and weights are
-// constants.
+// Resizing images, as weighted sums along one axis at a time. With fixed shapes, the positions and
+// weights are constants.
 #include <cmath>
 
 #include "onnx/formulas.h"
@@ -47,12 +47,9 @@ class Resizer {
   Val resize(Val x, int axis, const Stretch& stretch) const {
     const Val size = real(graph_, x->shape[axis]);
     const Val position = source_positions(size, stretch);
-    const auto pick = [&](Val at) {
-      return gather(x, cast(min(max(at, 0), size - 1), DType::kInt64), axis);
-    };
     const Val result = interpolates()
-                           ? interpolate(x, axis, position, min(stretch.stretched / size, 1), pick)
-                           : pick(nearest(position, stretch.stretched < size));
+                           ? interpolate(x, axis, position, min(stretch.stretched / size, 1))
+                           : pick(x, axis, nearest(position, stretch.stretched < size));
     if (!crops()) return result;
     return select(along((position < 0) | (size - 1 < position), axis, x->rank()), like(x, outside_),
                   result);
@@ -100,8 +97,18 @@ class Resizer {
     }
   }
 
-  Val interpolate(Val x, int axis, Val position, Val shrink,
-                  const std::function<Val(Val)>& pick) const {
+  static Val indices_into(Val x, int axis, Val at) {
+    return cast(min(max(at, 0), real(x.graph(), x->shape[axis]) - 1), DType::kInt64);
+  }
+
+  // A blend can write into a joined image, and takes neighbours a vector at a time.
+  static Val pick(Val x, int axis, Val at) {
+    const Val indices = indices_into(x, axis, at);
+    if (x->type != DType::kFloat32) return gather(x, indices, axis);
+    return blend(x, unsqueeze(indices, 1), broadcast_to(like(x, 1), {at->dim(0), 1}), axis);
+  }
+
+  Val interpolate(Val x, int axis, Val position, Val shrink) const {
     const auto radius = static_cast<int64_t>(mode_);
     const Val narrowing = antialiases_ ? shrink : like(shrink, 1);
     const Dim reach = antialiases_
@@ -117,21 +124,7 @@ class Resizer {
           select((0 <= taps) & (taps < real(graph_, x->shape[axis])), weights, like(weights, 0));
     }
     if (excludes_outside_ || antialiases_) weights = weights / reduce(ReduceOp::kSum, weights, {1});
-    weights = cast(weights, x->type);
-
-    if (antialiases_) {
-      Shape shape(x->rank() + 1, 1);
-      std::ranges::copy(weights->shape, shape.begin() + axis);
-      return drop_axes(reduce(ReduceOp::kSum, pick(taps) * reshape(weights, shape), {axis + 1}),
-                       {axis + 1});
-    }
-    Val sum;
-    for (int64_t tap = 0; tap < 2 * radius; ++tap) {
-      const Val term = pick(drop_axes(slice(taps, 1, tap, 1), {1})) *
-                       along(slice(weights, 1, tap, 1), axis, x->rank());
-      sum = sum ? sum + term : term;
-    }
-    return sum;
+    return blend(x, indices_into(x, axis, taps), cast(weights, x->type), axis);
   }
 
   graph::Graph& graph_;

@@ -1,0 +1,120 @@
+// clang-format off
+#include "kernels/simd/targets.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/blend.cc"
+#include <hwy/foreach_target.h>
+// clang-format on
+
+#include "kernels/blend.h"
+#include "kernels/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace corten::kernels::HWY_NAMESPACE {
+namespace {
+
+constexpr Floats kTag;
+
+// Not fused, so that any output may be left to the plain loop and keep its bits.
+HWY_INLINE Float add_term(Float sum, Float weight, Float x) {
+  return hn::Add(sum, hn::Mul(weight, x));
+}
+
+template <int kTaps>
+void blend_matrices(const BlendArgs args) {
+  const int64_t taps = kTaps > 0 ? kTaps : args.taps;
+  for (int64_t place = 0; place < args.count; ++place) {
+    const int64_t* indices = args.indices + place * taps;
+    const float* weights = args.weights + place * taps;
+    for (int64_t row = 0; row < args.rows; ++row) {
+      const float* in = args.in + row * args.in_row;
+      float* out = args.out + place * args.out_step + row * args.out_row;
+      for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+        Float sum = splat(-0.0F);
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          sum = add_term(sum, splat(weights[tap]),
+                         access.load(kTag, in + indices[tap] * args.in_step + at));
+        }
+        access.store(sum, kTag, out + at);
+      });
+    }
+  }
+}
+
+// A vector of neighbouring outputs in each line. Unless the line shrinks, what they take for one
+// tap lies within a vector too. Returns false if it does not.
+template <int kTaps>
+bool blend_neighbours(const BlendArgs args) {
+  struct Tap {
+    const float* in;
+    PartVector reach;
+    decltype(hn::IndicesFromVec(kTag, Int())) lanes;
+    Float weights;
+  };
+  std::array<Tap, kTaps> taps;
+  for (int tap = 0; tap < kTaps; ++tap) {
+    HWY_ALIGN std::array<int32_t, kLanes> lanes{};
+    HWY_ALIGN std::array<float, kLanes> weights{};
+    const int64_t first = args.indices[tap];
+    const int64_t reach = args.indices[(args.count - 1) * kTaps + tap] - first + 1;
+    for (int64_t lane = 0; lane < args.count; ++lane) {
+      const int64_t offset = args.indices[lane * kTaps + tap] - first;
+      if (offset < 0 || offset >= HWY_MIN(reach, kLanes)) return false;
+      lanes[lane] = static_cast<int32_t>(offset);
+      weights[lane] = args.weights[lane * kTaps + tap];
+    }
+    taps[tap] = {args.in + first,
+                 {static_cast<size_t>(reach)},
+                 hn::IndicesFromVec(kTag, hn::Load(Ints(), lanes.data())),
+                 hn::Load(kTag, weights.data())};
+  }
+  const PartVector outputs{static_cast<size_t>(args.count)};
+  for (int64_t row = 0; row < args.rows; ++row) {
+    Float sum = splat(-0.0F);
+    for (const Tap& tap : taps) {
+      const Float near = tap.reach.load(kTag, tap.in + row * args.in_row);
+      sum = add_term(sum, tap.weights, hn::TableLookupLanes(near, tap.lanes));
+    }
+    outputs.store(sum, kTag, args.out + row * args.out_row);
+  }
+  return true;
+}
+
+template <int kTaps>
+void blend_taps(const BlendArgs& args) {
+  if (args.cols > 1) {
+    blend_matrices<kTaps>(args);
+  } else if constexpr (kTaps > 0) {
+    const bool has_lines = args.in_step == 1 && args.out_step == 1;
+    for (int64_t first = 0; first < args.count; first += kLanes) {
+      BlendArgs part = args;
+      part.out += first * args.out_step;
+      part.indices += first * kTaps;
+      part.weights += first * kTaps;
+      part.count = HWY_MIN(kLanes, args.count - first);
+      if (!has_lines || !blend_neighbours<kTaps>(part)) blend_plain(part);
+    }
+  } else {
+    blend_plain(args);
+  }
+}
+
+void blend(const BlendArgs& args) {
+  switch (args.taps) {
+    case 1: blend_taps<1>(args); break;
+    case 2: blend_taps<2>(args); break;
+    case 4: blend_taps<4>(args); break;
+    default: blend_taps<0>(args);
+  }
+}
+
+}  // namespace
+}  // namespace corten::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace corten::kernels {
+
+const Variants<BlendFn> kBlend = CORTEN_VARIANTS(blend_plain, blend);
+
+}  // namespace corten::kernels
+#endif
