@@ -10,12 +10,9 @@ namespace corten::host {
 
 DotProducts dot_products([[maybe_unused]] Capability capability) {
 #if defined(__x86_64__)
-  // Before Zen 3, a multiply-add borrows a port from one of the adders.
-  const bool spare_adders = __builtin_cpu_is("amd") != 0 && __builtin_cpu_is("amdfam15h") == 0 &&
-                            __builtin_cpu_is("amdfam17h") == 0;
   if (capability == Capability::kAvx512) {
     return {__builtin_cpu_supports("avx512vnni") != 0, __builtin_cpu_supports("avx512bf16") != 0,
-            spare_adders};
+            __builtin_cpu_is("amd") != 0};
   }
   // Asked once, because a hypervisor takes microseconds to answer.
   static const bool has_avx_vnni = [] {
@@ -24,8 +21,7 @@ DotProducts dot_products([[maybe_unused]] Capability capability) {
     __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
     return (features & bit_AVXVNNI) != 0;
   }();
-  if (capability != Capability::kAvx2) return {};
-  return {.int8 = has_avx_vnni, .spare_adders = spare_adders};
+  return {.int8 = capability == Capability::kAvx2 && has_avx_vnni};
 #elif defined(__aarch64__)
   return {.int8 = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0};
 #else

@@ -78,7 +78,7 @@ struct PairedCore {
   GemmFn* gemm;  // reads A from the terms
 };
 
-// Null for the instruction sets of CPUs that gain nothing by it.
+// Null where there are too few registers for it to gain.
 extern const Variants<const PairedCore> kPairedCore;
 
 }  // namespace corten::kernels

@@ -28,25 +28,21 @@ class Columns {
         panel_stride_(args.panel_stride),
         head_(panel_offset(col, blocks_.count * kPanelCols)) {}
 
-  // Also fetches the same words of the next strip: the runs are too short for the hardware to.
+  // These three also fetch their part of the next strip: the runs are too short for the hardware
+  // to.
   HWY_INLINE Int codes(int64_t word, int vector) const {
-    const float* at = b_ + panel_offset(vector * kLanes, panel_stride_) + word * kPanelCols;
-    if (vector * kLanes % kPanelCols == 0) {
-      if (kIsWide)
-        fetch(b_ + (word * 4 + vector) * kPanelCols, 4 * panel_stride_);
-      else
-        fetch(at, 4 * panel_stride_);
-    }
-    return hn::BitCast(Ints(), hn::LoadU(kTag, at));
+    fetch(b_, word, vector, panel_stride_);
+    return hn::BitCast(Ints(), hn::LoadU(kTag, b_ + panel_offset(vector * kLanes, panel_stride_) +
+                                                   word * kPanelCols));
   }
   HWY_INLINE Float scales(int64_t block, int vector) const {
-    const float* at = blocks_.scales + head_of(block, vector);
-    if (vector * kLanes % kPanelCols == 0) fetch(at, 4 * blocks_.count * kPanelCols);
-    return hn::LoadU(kTag, at);
+    fetch(blocks_.scales + head_, block, vector, blocks_.count * kPanelCols);
+    return hn::LoadU(kTag, blocks_.scales + head_of(block, vector));
   }
   HWY_INLINE Float zeros(int64_t block, int vector) const {
-    return blocks_.has_zeros ? load_floats(blocks_.zeros + head_of(block, vector), WholeVector())
-                             : splat(blocks_.bits == 4 ? 8 : 128);
+    if (!blocks_.has_zeros) return splat(blocks_.bits == 4 ? 8 : 128);
+    if (vector == 0) fetch(blocks_.zeros + head_, block, vector, blocks_.count * kPanelCols);
+    return load_floats(blocks_.zeros + head_of(block, vector), WholeVector());
   }
 
   // Calls `body(k, weights)` for each step of the sum that lies in these words. `kLooksUp`
@@ -97,10 +93,16 @@ class Columns {
   }
 
  private:
-  static HWY_INLINE void fetch(const float* from, int64_t distance) {
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + distance * sizeof(float)),
-        0, 2);
+  // A wide tile walks through the next strip as one stream.
+  template <class T>
+  static HWY_INLINE void fetch(const T* first, int64_t step, int vector, int64_t panel_stride) {
+    if (vector * kLanes % kPanelCols != 0) return;
+    const int64_t within = kIsWide
+                               ? (step * 4 + vector) * kPanelCols
+                               : panel_offset(vector * kLanes, panel_stride) + step * kPanelCols;
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(first) +
+                                                     (4 * panel_stride + within) * sizeof(T)),
+                       0, 2);
   }
   HWY_INLINE int64_t head_of(int64_t block, int vector) const {
     return head_ + panel_offset(vector * kLanes, blocks_.count * kPanelCols) + block * kPanelCols;

@@ -8,7 +8,7 @@
 #include "kernels/pairs.h"
 #include "kernels/simd/tiles-inl.h"
 
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX3
 HWY_BEFORE_NAMESPACE();
 namespace corten::kernels::HWY_NAMESPACE {
 namespace {
@@ -16,8 +16,8 @@ namespace {
 void pair_rows(const PairRowsArgs& shared_args) {
   const PairRowsArgs args = shared_args;
   // Each product of neighbours is found in both of its lanes.
-  HWY_ALIGN static constexpr std::array<float, 16> kSigns = {-1, 0, 0, 0, 1, 0, 0, 0,
-                                                             -1, 0, 0, 0, 1, 0, 0, 0};
+  HWY_ALIGN static constexpr std::array<float, kLanes> kSigns = {-1, 0, 0, 0, 1, 0, 0, 0,
+                                                                 -1, 0, 0, 0, 1, 0, 0, 0};
   const float per_step = 1 / static_cast<float>(args.depth);
   const auto measure = [&](int64_t row) CORTEN_INLINE_LAMBDA {
     Float squares = splat(0);
@@ -76,8 +76,7 @@ HWY_INLINE void add_steps(Float (&sums)[kRows][kVectors], const float* a, const 
   Float weights[4][kVectors];
   const auto load_step = [&](int step) CORTEN_INLINE_LAMBDA {
     unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
-      weights[step][vector] =
-          hn::LoadU(kTag, b + panel_offset(vector * kLanes, panel_stride) + step * kPanelCols);
+      weights[step][vector] = hn::LoadU(kTag, b + vector * panel_stride + step * kPanelCols);
     });
   };
   fetch();
@@ -141,7 +140,7 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
     const float* b = args.b + panel_offset(tile.col, panel_stride);
     for (const float* const end = a + args.depth; a < end;) {
       unrolled<2>([&](auto half) CORTEN_INLINE_LAMBDA {
-        if (kIsWide && kRows >= 3 && is_only_tile) fetcher.fetch<4>();
+        if (kRows >= 3 && is_only_tile) fetcher.fetch<4>();
         add_steps<half == 1>(sums, a, b, panel_stride, [&]() CORTEN_INLINE_LAMBDA {
           if (kRows >= 3) fetcher.fetch<1>();
         });
@@ -172,9 +171,7 @@ struct PairedTiles {
 // Tall, since at this pace L2 could not feed B to low tiles. One or two rows need the width, for
 // enough sums to overlap.
 void multiply(const GemmArgs& args) {
-  constexpr int kTallest = HWY_REGISTERS >= 32 ? 10 : 4;
-  args.rows > 2 ? run_tiles<PairedTiles<kTallest, 2>>(args)
-                : run_tiles<PairedTiles<2, kLowTileVectors>>(args);
+  args.rows > 2 ? run_tiles<PairedTiles<10, 2>>(args) : run_tiles<PairedTiles<2, 4>>(args);
 }
 
 constexpr PairedCore kCore = {pair_rows, multiply};
@@ -188,7 +185,7 @@ HWY_AFTER_NAMESPACE();
 namespace corten::kernels {
 
 #if HWY_ARCH_X86
-const Variants<const PairedCore> kPairedCore = {{nullptr, nullptr, &N_AVX2::kCore, &N_AVX3::kCore}};
+const Variants<const PairedCore> kPairedCore = {{nullptr, nullptr, nullptr, &N_AVX3::kCore}};
 #else
 const Variants<const PairedCore> kPairedCore = {};
 #endif
