@@ -116,7 +116,7 @@ struct SortedWords {
       });
       unrolled<kWays>([&](auto way) CORTEN_INLINE_LAMBDA {
         for (int64_t word = *next[way]++; word != kSegmentEnd; word = *next[way]++) {
-          fetcher.fetch<way == kFours ? 2 : 1>();
+          fetcher.fetch<1>();
           add_words<way>(sums, a, word, b + word * kPanelCols);
         }
       });
@@ -133,6 +133,7 @@ struct SortedWords {
       const Float weights = hn::LoadU(kTag, b + vector * kLanes);
       if constexpr (kWay == kWidened) {
         sum = WidenedBytes::add(x, weights, sum);
+        asm("" : "+x"(sum.raw));  // or GCC gathers the additions, and runs out of registers
       } else {
         Halves pairs = SmallBytes::pairs(x, weights);
         if constexpr (kWay == kFours) {
@@ -142,7 +143,6 @@ struct SortedWords {
         }
         sum = SmallBytes::add(pairs, sum);
       }
-      asm("" : "+x"(sum.raw));  // or GCC gathers the additions, and runs out of registers
     });
   }
 };

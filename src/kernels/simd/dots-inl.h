@@ -40,7 +40,13 @@ struct SmallBytes {
                                       hn::BitCast(hn::ScalableTag<int8_t>(), second));
   }
   static HWY_INLINE Int add(Halves pairs, Int sum) {
-    return hn::Add(sum, hn::WidenMulPairwiseAdd(Ints(), pairs, hn::Set(kHalves, 1)));
+    const Int fours = hn::WidenMulPairwiseAdd(Ints(), pairs, hn::Set(kHalves, 1));
+#if HWY_TARGET == HWY_AVX2
+    asm("vpaddd %1, %0, %0" : "+x"(sum.raw) : "x"(fours.raw));  // GCC would copy each sum
+    return sum;
+#else
+    return hn::Add(sum, fours);
+#endif
   }
 };
 

@@ -40,6 +40,12 @@ HWY_INLINE double repeat_bytes() {
 }
 
 double spin(Precision precision, host::DotProducts dots) {
+  if (precision == Precision::kInt8 && !dots.int8 && HWY_TARGET == HWY_AVX2) {  // see byte_pairs.h
+    return repeat(8, [](Float sum, Float factor) CORTEN_INLINE_LAMBDA {
+      const auto pairs = hn::Add(SmallBytes::pairs(sum, factor), SmallBytes::pairs(factor, sum));
+      return hn::BitCast(Floats(), SmallBytes::add(pairs, hn::BitCast(Ints(), sum)));
+    });
+  }
   if (precision == Precision::kInt8) {
     // NOLINTNEXTLINE(misc-redundant-expression): the two differ only where there is a dot product
     return dots.int8 ? repeat_bytes<DottedBytes>() : repeat_bytes<WidenedBytes>();
