@@ -4,6 +4,7 @@ import argparse
 import re
 import statistics
 import sys
+import time
 
 import engines
 from cases import CASES, Case
@@ -11,7 +12,7 @@ from cases import CASES, Case
 ENGINES = ("Corten", "ONNX Runtime", "OpenVINO")
 
 
-def measure(case: Case, threads: int, rounds: int) -> dict[str, float]:
+def measure(case: Case, threads: int, seconds: float) -> dict[str, float]:
     """Check the answers, and return the time of each engine that gives them."""
     path, feeds = case.model(), case.feeds()
     runs = {
@@ -30,7 +31,12 @@ def measure(case: Case, threads: int, rounds: int) -> dict[str, float]:
         print(f"{case.name}: OpenVINO is left out: {reason}", file=sys.stderr)
     if not (error := engines.relative_error(runs["Corten"](feeds), expected)) <= allowed:
         sys.exit(f"{case.name}: Corten differs from ONNX Runtime by {error:.1e}")
-    return engines.time_in_turn(runs, feeds, rounds)
+    # Many short turns give each engine a moment when other tenants are quiet.
+    turns: list[dict[str, float]] = []
+    deadline = time.perf_counter() + seconds
+    while len(turns) < 3 or time.perf_counter() < deadline:
+        turns.append(engines.time_in_turn(runs, feeds, 1, 0.03, 0.1 if threads > 1 else 0))
+    return {name: min(turn[name] for turn in turns) for name in runs}
 
 
 def main() -> None:
@@ -38,7 +44,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a pattern for the names of the cases to run")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=5, help="for each case and thread count")
     parser.add_argument("--avx2", action="store_true", help="hold every engine to AVX2")
     args = parser.parse_args()
     if args.avx2:
@@ -50,7 +56,7 @@ def main() -> None:
     for case in CASES:
         if not re.search(args.only, case.name):
             continue
-        rows = [measure(case, threads, args.rounds) for threads in args.threads]
+        rows = [measure(case, threads, args.seconds) for threads in args.threads]
         ratios = [min(list(row.values())[1:]) / row["Corten"] for row in rows]
         speed_ups += ratios
         cells = [

@@ -124,16 +124,15 @@ class Attention {
         const int64_t keys =
             largest_ != nullptr ? live_keys(row_of(kMask, row), rows, limit_scores) : k.cols;
         float* scores = weights + keys;  // each row of weights replaces the scores before its own
-        in_steps(row, rows, {kQ, kK}, [&](int64_t at, int64_t count) {
-          if (dot_ == nullptr) {
+        if (dot_ != nullptr) {
+          score_in_place(row_of(kQ, row), rows, row_of(kK, 0),
+                         is_new(kK) && k.col_stride > k.rows ? row_of(kV, 0) : nullptr, scores);
+        } else {
+          in_steps(row, rows, {kQ, kK}, [&](int64_t at, int64_t count) {
             multiply({count, k.rows, keys}, row_of(kQ, row + at), q.row_stride, k, packed_k, true,
                      scores + at * keys, keys);
-          }
-          for (int64_t query = at; dot_ != nullptr && query < at + count; ++query) {
-            dot_({scores + query * keys, row_of(kQ, row + query), row_of(kK, 0), k.col_stride, keys,
-                  k.rows});
-          }
-        });
+          });
+        }
         softmax_({weights, scores, rows, keys, scale_, masked_ ? row_of(kMask, row) : nullptr,
                   mask.row_stride, mask.col_stride == 0 && k.cols > 0 ? 0 : 1, nan_to_zero_,
                   factors.data(), mask_replaces_});
@@ -168,6 +167,27 @@ class Attention {
     if (matrix.col_stride != 1) return;
     for (int64_t row = first; row < std::min(first + kTileRows, matrix.rows); ++row) {
       fetch_run(data + row * matrix.row_stride, matrix.cols);
+    }
+  }
+
+  // A few queries take the keys in short turns. Unless `values` is null, each turn fetches the next
+  // keys and its own values, which are then short runs far apart.
+  void score_in_place(const float* queries, int64_t rows, const float* keys, const float* values,
+                      float* scores) const {
+    constexpr int64_t kKeysAtOnce = 16;
+    const Matrix& k = matrices_[kK];
+    const Matrix& v = matrices_[kV];
+    for (int64_t first = 0; first < k.cols; first += kKeysAtOnce) {
+      const int64_t end = std::min(first + kKeysAtOnce, k.cols);
+      for (int64_t key = first; values != nullptr && key < end; ++key) {
+        if (key + kKeysAtOnce < k.cols)
+          fetch_run(keys + (key + kKeysAtOnce) * k.col_stride, k.rows);
+        if (v.col_stride == 1) fetch_run(values + key * v.row_stride, v.cols);
+      }
+      for (int64_t query = 0; query < rows; ++query) {
+        dot_({scores + query * k.cols + first, queries + query * matrices_[kQ].row_stride,
+              keys + first * k.col_stride, k.col_stride, end - first, k.rows});
+      }
     }
   }
 

@@ -108,6 +108,23 @@ def test_piper(text):
     compare(zoo.piper(), [zoo.piper_feeds(text)])
 
 
+@pytest.mark.parametrize("name", ["piper", "detr"])
+def test_models_that_magnify_rounding_are_typically_as_near_as_the_other_peer(name):
+    if name == "piper":
+        path, texts = zoo.piper(), [zoo.SPOKEN, *zoo.sentences()[:7]]
+        all_feeds = [zoo.piper_feeds(text[:70]) for text in texts]
+    else:
+        path = zoo.exported("detr")
+        all_feeds = [zoo.photograph_feeds(1, 256, 320, first) for first in range(8)]
+    ours, theirs, differences = corten.InferenceSession(path), peer(path), []
+    for feeds in all_feeds:
+        results = ours.run(None, feeds), engines.open_openvino(path, 1)(feeds)
+        expected = theirs.run(None, feeds)
+        differences.append([engines.relative_error(result, expected) for result in results])
+    own, other = np.exp(np.log(differences).mean(0))
+    assert own < 2 * other
+
+
 def test_whisper_hears_what_piper_says():
     (voice,) = corten.InferenceSession(zoo.piper()).run(None, zoo.piper_feeds(zoo.SPOKEN, 0.3))
     heard, said = (

@@ -185,16 +185,43 @@ void softmax_rows(const SoftmaxArgs& args) {
   }
 }
 
+// Adds up the 128-bit blocks of a vector.
+template <class V>
+HWY_INLINE auto sum_blocks(V v) {
+  if constexpr (HWY_MAX_LANES_V(V) == 4) {
+    return v;
+  } else {
+    constexpr hn::Half<hn::DFromV<V>> kHalf;
+    return sum_blocks(hn::Add(hn::LowerHalf(kHalf, v), hn::UpperHalf(kHalf, v)));
+  }
+}
+
+// The sums of four vectors' lanes, for little more than the cost of one.
+HWY_INLINE auto sum_each(const Float (&sums)[4]) {
+  const auto fold = [](Float a, Float b) CORTEN_INLINE_LAMBDA {
+    return hn::Add(hn::InterleaveLower(kTag, a, b), hn::InterleaveUpper(kTag, a, b));
+  };
+  return sum_blocks(fold(fold(sums[0], sums[2]), fold(sums[1], sums[3])));
+}
+
+// Four rows at a time; past the last row, that one is repeated.
 void dot_rows(const DotArgs& shared_args) {
   const DotArgs args = shared_args;
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const float* in = args.matrix + row * args.row_stride;
-    Float sum = splat(0);
-    for_vectors(0, args.depth, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      sum = hn::MulAdd(access.load(kTag, in + at), access.load(kTag, args.vector + at), sum);
+  for_vectors<4>(0, args.rows, [&](int64_t first, auto rows) CORTEN_INLINE_LAMBDA {
+    std::array<const float*, 4> in;
+    Float sums[4];
+    unrolled<4>([&](auto row) CORTEN_INLINE_LAMBDA {
+      in[row] = args.matrix + HWY_MIN(first + row, args.rows - 1) * args.row_stride;
+      sums[row] = splat(0);
     });
-    args.out[row] = hn::ReduceSum(kTag, sum);
-  }
+    for_vectors(0, args.depth, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      const Float x = access.load(kTag, args.vector + at);
+      unrolled<4>([&](auto row) CORTEN_INLINE_LAMBDA {
+        sums[row] = hn::MulAdd(access.load(kTag, in[row] + at), x, sums[row]);
+      });
+    });
+    rows.store(sum_each(sums), hn::Full128<float>(), args.out + first);
+  });
 }
 
 struct Extremes {
