@@ -19,7 +19,7 @@ Run = Callable[[Feeds], list[NDArray[Any]]]
 
 def hold_to_avx2() -> None:
     """Hide all later instruction sets from the engines, none of which may be imported yet."""
-    library = ctypes.CDLL(Path(__file__).parents[1] / "build/release/bench/libavx2_only.so")
+    library = ctypes.CDLL(f"{Path(__file__).parents[1]}/build/release/bench/libavx2_only.so")
     library.hold_to_avx2.restype = ctypes.c_bool
     if not library.hold_to_avx2():
         sys.exit("This machine cannot trap CPUID, so the peers cannot be held to AVX2.")
