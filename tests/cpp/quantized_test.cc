@@ -107,7 +107,7 @@ TEST(Quantized, SumsAreExactAtTheLimitsOfSixteenBits) {
 }
 
 TEST(Quantized, ConvolutionsAreExactAndRoundHalvesToEven) {
-  for (uint32_t seed = 0; seed < 40; ++seed) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
     Random random(seed);
     const int64_t groups = random.pick<int64_t>({1, 1, 2, 20});
     const int64_t channels = groups == 20 ? 1 : random.pick<int64_t>({3, 8, 21});
@@ -118,7 +118,7 @@ TEST(Quantized, ConvolutionsAreExactAndRoundHalvesToEven) {
     const int64_t across = (width - 1) / stride + 1;
     const Tensor x = random_bytes<uint8_t>(random, {1, groups * channels, width});
     const Tensor w = random_bytes<int8_t>(random, {groups * each, channels, taps});
-    for (uint8_t& byte : x.values<uint8_t>()) byte >>= seed % 2;  // as after a ReLU
+    for (uint8_t& byte : x.values<uint8_t>()) byte >>= seed / 40;  // as after a ReLU
     const auto zero = static_cast<uint8_t>(random.between(0, 255));
     const float scale = random.pick({0.5F, 0x1p-9F});
     std::vector<int32_t> sums(groups * each * across);
