@@ -4,7 +4,6 @@ import argparse
 import re
 import statistics
 import sys
-import time
 
 import engines
 from cases import CASES, Case
@@ -31,12 +30,7 @@ def measure(case: Case, threads: int, seconds: float) -> dict[str, float]:
         print(f"{case.name}: OpenVINO is left out: {reason}", file=sys.stderr)
     if not (error := engines.relative_error(runs["Corten"](feeds), expected)) <= allowed:
         sys.exit(f"{case.name}: Corten differs from ONNX Runtime by {error:.1e}")
-    # Many short turns give each engine a moment when other tenants are quiet.
-    turns: list[dict[str, float]] = []
-    deadline = time.perf_counter() + seconds
-    while len(turns) < 3 or time.perf_counter() < deadline:
-        turns.append(engines.time_in_turn(runs, feeds, 1, 0.03, 0.1 if threads > 1 else 0))
-    return {name: min(turn[name] for turn in turns) for name in runs}
+    return engines.time_in_turn(runs, feeds, seconds, pause=0.1 if threads > 1 else 0)
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import ctypes
 import statistics
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -97,19 +97,29 @@ def relative_error(got: list[NDArray[Any]], expected: list[NDArray[Any]]) -> flo
 
 
 def time_in_turn(
-    runs: Mapping[str, Run], feeds: Feeds, rounds: int, seconds: float = 0.2, pause: float = 0.1
+    runs: Mapping[str, Run], feeds: Feeds, seconds: float, turn: float = 0.03, pause: float = 0.1
 ) -> dict[str, float]:
-    """Return each engine's best median, in milliseconds."""
-    best = dict.fromkeys(runs, float("inf"))
-    for _ in range(rounds):
+    """Return each engine's best median, in milliseconds, from at least three turns each.
+
+    Many short turns give each engine a moment when other tenants are quiet.
+    """
+    medians: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in _repeats(seconds):
         for name, run in runs.items():
             time.sleep(pause)  # until the last engine's threads have stopped spinning
             run(feeds)
             times: list[float] = []
-            deadline = time.perf_counter() + seconds
-            while len(times) < 3 or time.perf_counter() < deadline:
+            for _ in _repeats(turn):
                 start = time.perf_counter()
                 run(feeds)
                 times.append(time.perf_counter() - start)
-            best[name] = min(best[name], statistics.median(times) * 1000)
-    return best
+            medians[name].append(statistics.median(times) * 1000)
+    return {name: min(found) for name, found in medians.items()}
+
+
+def _repeats(seconds: float) -> Iterator[None]:
+    """Yield for so long, and at least three times."""
+    deadline = time.perf_counter() + seconds
+    yield from [None] * 3
+    while time.perf_counter() < deadline:
+        yield

@@ -114,7 +114,7 @@ def speed_up(node: Node) -> tuple[float, float]:
     )
     runs = {"ours": engines.open_corten(path, 1), "theirs": engines.open_onnxruntime(path, 1)}
     assert engines.relative_error(*(run(feeds) for run in runs.values())) < 1e-4, node
-    ours, theirs = engines.time_in_turn(runs, feeds, 2, seconds=0.02, pause=0).values()
+    ours, theirs = engines.time_in_turn(runs, feeds, 0.1, turn=0.01, pause=0).values()
     return theirs / ours, ours
 
 

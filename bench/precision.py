@@ -38,7 +38,7 @@ def report(
         rows = np.concatenate([reduce(run(feeds)[0], feeds) for feeds in inputs[32:]])
         return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
-    exact, times = vectors(runs["ONNX Runtime"]), engines.time_in_turn(runs | ways, timed, 3)
+    exact, times = vectors(runs["ONNX Runtime"]), engines.time_in_turn(runs | ways, timed, 5)
     for way, run in ways.items():
         cosines = ((got := vectors(run)) * exact).sum(1)
         same = f"{(got.argmax(1) == exact.argmax(1)).mean():.1%}" if "ResNet" in name else ""
