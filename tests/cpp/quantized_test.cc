@@ -28,16 +28,11 @@ Tensor random_bytes(Random& random, const Extents& shape) {
 }
 
 template <class A, class B>
-void check_integer_product(uint32_t seed) {
-  Random random(seed);
-  const int64_t rows = random.between(1, 20);
-  const int64_t depth = random.between(1, 300);
-  const int64_t cols = random.between(1, 150);
-  const Tensor a = random_bytes<A>(random, {rows, depth});
-  const Tensor b = random_bytes<B>(random, {depth, cols});
-  const Tensor a_zero = random_bytes<A>(random, {random.coin() ? rows : 1});
-  const Tensor b_zero =
-      random.coin() ? random_bytes<B>(random, {cols}) : Tensor::zeros(dtype_of<B>(), {1});
+void check_integer_product(const Tensor& a, const Tensor& b, const Tensor& a_zero,
+                           const Tensor& b_zero, uint32_t seed) {
+  const int64_t rows = a.shape()[0];
+  const int64_t depth = a.shape()[1];
+  const int64_t cols = b.shape()[1];
   std::vector<int32_t> expected(rows * cols);
   for (int64_t at = 0; at < rows * cols; ++at) {
     for (int64_t k = 0; k < depth; ++k) {
@@ -55,6 +50,20 @@ void check_integer_product(uint32_t seed) {
     EXPECT_EQ(values<int32_t>(Context(model, device).run({a})[0]), expected)
         << "seed " << seed << " on " << device.kernel_target();
   }
+}
+
+template <class A, class B>
+void check_integer_product(uint32_t seed) {
+  Random random(seed);
+  const int64_t rows = random.between(1, 20);
+  const int64_t depth = random.between(1, 300);
+  const int64_t cols = random.between(1, 150);
+  const Tensor a = random_bytes<A>(random, {rows, depth});
+  const Tensor b = random_bytes<B>(random, {depth, cols});
+  const Tensor a_zero = random_bytes<A>(random, {random.coin() ? rows : 1});
+  const Tensor b_zero =
+      random.coin() ? random_bytes<B>(random, {cols}) : Tensor::zeros(dtype_of<B>(), {1});
+  check_integer_product<A, B>(a, b, a_zero, b_zero, seed);
 }
 
 TEST(Quantized, SumsAreExactAndNeverSaturate) {
@@ -89,20 +98,8 @@ TEST(Quantized, SumsAreExactAtTheLimitsOfSixteenBits) {
       b.data<int8_t>()[at] = static_cast<int8_t>(
           std::min(127, weight + (is_beyond ? weight / 32 : 0) + (weight == -127 ? 2 : 0)));
     }
-    std::vector<int32_t> expected(rows * cols);
-    for (int64_t at = 0; at < rows * cols; ++at) {
-      for (int64_t k = 0; k < depth; ++k) {
-        expected[at] +=
-            a.data<uint8_t>()[at / cols * depth + k] * b.data<int8_t>()[k * cols + at % cols];
-      }
-    }
-    GraphWriter g;
-    g.outputs({g.op("MatMulInteger", {g.input("a", kUInt8, {rows, depth}), g.constant(b)})});
-    const Model model = load(g.model());
-    for (const Device& device : every_level()) {
-      EXPECT_EQ(values<int32_t>(Context(model, device).run({a})[0]), expected)
-          << "seed " << seed << " on " << device.kernel_target();
-    }
+    check_integer_product<uint8_t, int8_t>(a, b, Tensor::zeros(kUInt8, {1}),
+                                           Tensor::zeros(kInt8, {1}), seed);
   }
 }
 
