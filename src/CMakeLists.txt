@@ -49,7 +49,7 @@ set_property(SOURCE api/info.cc TARGET_DIRECTORY corten_layer_api PROPERTY COMPI
 # independent chains only when asked.
 file(GLOB vector_sources kernels/simd/*.cc)
 set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
-set_property(SOURCE kernels/simd/map.cc kernels/simd/rows.cc APPEND PROPERTY COMPILE_OPTIONS
+set_property(SOURCE kernels/simd/map.cc kernels/simd/reduce.cc kernels/simd/rows.cc APPEND PROPERTY COMPILE_OPTIONS
              $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns -fsched-pressure>)
 # Fully instrumented, each unrolled routine takes minutes to compile. Their accesses are still checked.
 if(CMAKE_BUILD_TYPE STREQUAL "Sanitized")
@@ -125,8 +125,11 @@ endfunction()
 if(CORTEN_BUILD_CLI)
   corten_layer(cli USES base NEEDS cli11 fmt json stb)
   target_precompile_headers(corten_layer_cli PRIVATE cli/commands.h <fmt/format.h>)
-  # In an unoptimised build, a pragma in fmt breaks the intrinsics that stb includes after it.
-  set_property(SOURCE cli/stb.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+  # Only pictures take the command's own time. They must not see the precompiled fmt: in an
+  # unoptimised build, its pragma breaks the intrinsics that stb includes.
+  target_compile_options(corten_layer_cli PRIVATE $<$<CONFIG:Release>:-Os>)
+  set_source_files_properties(cli/picture.cc cli/stb.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                              COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
   add_executable(corten_cli $<TARGET_OBJECTS:corten_layer_cli>)
   add_executable(corten::cli ALIAS corten_cli)
   corten_front(corten_cli ../lib)

@@ -63,7 +63,7 @@ Val move_bytes(const Node& node) {
   Vals inputs(node.inputs.begin(), node.inputs.end());
   inputs[0] = x->steps;
   const Val moved =
-      picks ? gather(x->steps, drop_axes(inputs[1], {1}), blend->axis)
+      picks ? graph::blend(x->steps, inputs[1], inputs[2], blend->axis)
             : emit(x->steps.graph(), node.op, inputs, x->steps->type, node.outputs[0]->shape);
   return dequantize(moved, x->scale, x->zero);
 }

@@ -58,6 +58,9 @@ Val gather(Val x, Val indices, int axis) {
 }
 
 Val blend(Val x, Val indices, Val weights, int axis) {
+  if (x->type != DType::kFloat32 && indices->dim(1) == 1) {
+    return gather(x, drop_axes(indices, {1}), axis);
+  }
   // The kernel sums in float32, so a longer filter is left to a reduction, which loses less.
   constexpr int64_t kMostTaps = 4;
   if (x->type != DType::kFloat32 || indices->dim(1).facts().high > kMostTaps) {

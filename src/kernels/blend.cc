@@ -30,7 +30,7 @@ class Blend {
     outer_ = out.dim(0);
     out_outer_ = out.stride(0);
     in_outer_ = in.stride(0);
-    if (args_.rows == 1 || (args_.out_row == args_.cols && args_.in_row == args_.cols)) {
+    if (args_.out_row == args_.cols && args_.in_row == args_.cols) {
       args_.cols *= std::exchange(args_.rows, 1);
     }
     if (args_.rows * args_.cols == 1) {

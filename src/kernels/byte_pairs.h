@@ -10,7 +10,7 @@
 
 namespace corten::kernels {
 
-// The core's scratch.
+// The core's scratch, for which a program has room on any CPU, since it may move to another.
 struct BytePairLists {
   enum Way : uint8_t {
     kFours,    // the word and the next share their 16-bit sums
@@ -39,7 +39,12 @@ struct BytePairLists {
   int64_t length_;
 };
 
-// Null for the other instruction sets.
-extern const Variants<GemmFn> kBytePairGemm;
+// Whether there are enough rows to pay for the sorting.
+inline bool suits_byte_pairs(const GemmArgs& args) {
+  return args.rows >= 8 && args.depth <= INT32_MAX;
+}
+
+// It exists on x86-64 alone, and needs AVX2.
+GemmFn multiply_byte_pairs;
 
 }  // namespace corten::kernels

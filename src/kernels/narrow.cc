@@ -4,7 +4,6 @@
 
 #include "base/bytes.h"
 #include "base/elements.h"
-#include "kernels/byte_pairs.h"
 #include "kernels/product.h"
 
 namespace corten::kernels {
@@ -44,10 +43,7 @@ Core narrow_core(const Request& request) {
   if (request.params[0] == static_cast<int64_t>(DType::kBFloat16)) {
     return {(request.dots.bfloat16 ? kBFloat16DotGemm : kBFloat16Gemm)[request.isa], 2};
   }
-  const auto& builds = request.dots.int8                       ? kInt8DotGemm
-                       : kBytePairGemm[request.isa] != nullptr ? kBytePairGemm
-                                                               : kInt8Gemm;
-  return {builds[request.isa], 4, true};
+  return {(request.dots.int8 ? kInt8DotGemm : kInt8Gemm)[request.isa], 4, true};
 }
 
 void finish_integer_plain(const IntegerFinish& finish, int64_t sum, int64_t row, int64_t col) {

@@ -21,16 +21,15 @@ HWY_INLINE Float add_term(Float sum, Float weight, Float x) {
 
 template <int kTaps>
 void blend_matrices(const BlendArgs args) {
-  const int64_t taps = kTaps > 0 ? kTaps : args.taps;
   for (int64_t place = 0; place < args.count; ++place) {
-    const int64_t* indices = args.indices + place * taps;
-    const float* weights = args.weights + place * taps;
+    const int64_t* indices = args.indices + place * kTaps;
+    const float* weights = args.weights + place * kTaps;
     for (int64_t row = 0; row < args.rows; ++row) {
       const float* in = args.in + row * args.in_row;
       float* out = args.out + place * args.out_step + row * args.out_row;
       for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
         Float sum = splat(-0.0F);
-        for (int64_t tap = 0; tap < taps; ++tap) {
+        for (int64_t tap = 0; tap < kTaps; ++tap) {
           sum = add_term(sum, splat(weights[tap]),
                          access.load(kTag, in + indices[tap] * args.in_step + at));
         }
@@ -83,18 +82,16 @@ template <int kTaps>
 void blend_taps(const BlendArgs& args) {
   if (args.cols > 1) {
     blend_matrices<kTaps>(args);
-  } else if constexpr (kTaps > 0) {
-    const bool has_lines = args.in_step == 1 && args.out_step == 1;
-    for (int64_t first = 0; first < args.count; first += kLanes) {
-      BlendArgs part = args;
-      part.out += first * args.out_step;
-      part.indices += first * kTaps;
-      part.weights += first * kTaps;
-      part.count = HWY_MIN(kLanes, args.count - first);
-      if (!has_lines || !blend_neighbours<kTaps>(part)) blend_plain(part);
-    }
-  } else {
-    blend_plain(args);
+    return;
+  }
+  const bool has_lines = args.in_step == 1 && args.out_step == 1;
+  for (int64_t first = 0; first < args.count; first += kLanes) {
+    BlendArgs part = args;
+    part.out += first * args.out_step;
+    part.indices += first * kTaps;
+    part.weights += first * kTaps;
+    part.count = HWY_MIN(kLanes, args.count - first);
+    if (!has_lines || !blend_neighbours<kTaps>(part)) blend_plain(part);
   }
 }
 
@@ -103,7 +100,7 @@ void blend(const BlendArgs& args) {
     case 1: blend_taps<1>(args); break;
     case 2: blend_taps<2>(args); break;
     case 4: blend_taps<4>(args); break;
-    default: blend_taps<0>(args);
+    default: blend_plain(args);
   }
 }
 

@@ -56,7 +56,7 @@ class Columns {
     for (int64_t word = first, block = first / block_words; word < end; ++block) {
       Float scale[kVectors];
       Float offset[kVectors][2];
-      unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+      unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
         scale[vector] = scales(block, vector);
         offset[vector][0] = hn::Add(zeros(block, vector), splat(kBases[0]));
         offset[vector][1] = hn::Add(zeros(block, vector), splat(kBases[1]));
@@ -64,14 +64,14 @@ class Columns {
       for (const int64_t block_end = HWY_MIN(end, (block + 1) * block_words); word < block_end;
            ++word) {
         Int words[kVectors];
-        unrolled<kVectors>([&](auto vector)
+        unrolled<kVectors>([&](int vector)
                                CORTEN_INLINE_LAMBDA { words[vector] = codes(word, vector); });
-        unrolled<32 / kBits>([&](auto part) CORTEN_INLINE_LAMBDA {
+        for_constants<32 / kBits>([&](auto part) CORTEN_INLINE_LAMBDA {
           constexpr int kBit = decltype(part)::value * kBits;
           constexpr int kPlace = kBigEndian ? 24 - kBit / 8 * 8 + kBit % 8 : kBit;
           constexpr int kOdd = kPlace / kBits % 2;
           Float weights[kVectors];
-          unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+          unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
 #if HWY_TARGET == HWY_AVX3
             if constexpr (kLooksUp) {  // the instruction reads only the low 4 bits of each index
               const hn::Indices512<float> index{hn::ShiftRight<kPlace>(words[vector]).raw};
@@ -132,15 +132,15 @@ struct DecodingTiles {
     HWY_ALIGN std::array<float, kStoredCols> stored{};
     for (int64_t first = 0; first < args.depth; first += kPassWords) {
       Float sums[kVectors];
-      unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA { sums[vector] = splat(0); });
+      unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA { sums[vector] = splat(0); });
       columns.template decode<kBits, kLooksUp>(
           first, HWY_MIN(args.depth, first + kPassWords),
           [&](int64_t k, const Float* weights) CORTEN_INLINE_LAMBDA {
-            unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+            unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
               sums[vector] = hn::MulAdd(splat(a[k]), weights[vector], sums[vector]);
             });
           });
-      unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+      unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
         float* total = &stored[vector * kLanes];
         hn::Store(hn::Add(sums[vector], hn::Load(kTag, total)), kTag, total);
       });
@@ -208,7 +208,7 @@ struct QuantizedTiles {
     const WeightBlocks blocks = *args.blocks;
     HWY_ALIGN std::array<float, kHeight * kStoredCols> totals{};
     std::array<const float*, kHeight> a;
-    unrolled<kHeight>([&](auto row) CORTEN_INLINE_LAMBDA { a[row] = args.a[tile.row + row]; });
+    unrolled<kHeight>([&](int row) CORTEN_INLINE_LAMBDA { a[row] = args.a[tile.row + row]; });
     for (int64_t block = 0, word = 0, at = 0; block < blocks.count; ++block) {
       Int sums[kHeight][kVectors];
       for_each_sum(sums, [](Int& sum, int, int) CORTEN_INLINE_LAMBDA { sum = hn::Zero(Ints()); });
@@ -216,7 +216,7 @@ struct QuantizedTiles {
       for (const int64_t end = word + blocks.block_words(); word < end; ++word, at += 8 / kBits) {
         Int words[kVectors];
         unrolled<kVectors>(
-            [&](auto vector) CORTEN_INLINE_LAMBDA { words[vector] = columns.codes(word, vector); });
+            [&](int vector) CORTEN_INLINE_LAMBDA { words[vector] = columns.codes(word, vector); });
         const auto codes = [&](int vector, int half) CORTEN_INLINE_LAMBDA {
           const Int word = half == 0 ? words[vector] : hn::ShiftRight<4>(words[vector]);
           return kBits == 4 ? hn::And(word, hn::Set(Ints(), 0x0F0F0F0F)) : word;
@@ -231,17 +231,17 @@ struct QuantizedTiles {
                                   sum);
           });
         } else {
-          unrolled<8 / kBits>([&](auto half) CORTEN_INLINE_LAMBDA {
+          unrolled<8 / kBits>([&](int half) CORTEN_INLINE_LAMBDA {
             for_each_sum(sums, [&](Int& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
               sum = Bytes::add(codes(vector, half), steps(row, half), sum);
             });
           });
         }
       }
-      unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+      unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
         const Float scale = columns.scales(block, vector);
         const Float zero = hn::Sub(columns.zeros(block, vector), splat(Bytes::kTaken));
-        unrolled<kHeight>([&](auto row) CORTEN_INLINE_LAMBDA {
+        unrolled<kHeight>([&](int row) CORTEN_INLINE_LAMBDA {
           float* total = &totals[row * kStoredCols + vector * kLanes];
           const Float sum =
               hn::NegMulAdd(zero, splat(a[row][head + 1]), hn::ConvertTo(kTag, sums[row][vector]));

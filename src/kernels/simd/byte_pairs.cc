@@ -47,7 +47,7 @@ HWY_NOINLINE void sort_words(const GemmArgs& args, int64_t col) {
   };
   const BytePairLists lists(args);
   int32_t* ends[2][kWays];
-  unrolled<2 * kWays>([&](auto index) CORTEN_INLINE_LAMBDA {
+  unrolled<2 * kWays>([&](int index) CORTEN_INLINE_LAMBDA {
     ends[index / kWays][index % kWays] = lists.list(index >= kWays, index % kWays);
   });
   const auto append = [](int32_t*& end, int32_t word, bool is_wanted) CORTEN_INLINE_LAMBDA {
@@ -62,10 +62,10 @@ HWY_NOINLINE void sort_words(const GemmArgs& args, int64_t col) {
       // magnitude of the sum add up to twice the reach.
       Halves twos[2] = {hn::Zero(kHalves), hn::Zero(kHalves)};
       Halves fours_doubled = hn::Zero(kHalves);
-      unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+      unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
         Halves sums[2];
         Halves magnitudes[2];
-        unrolled<2>([&](auto part) CORTEN_INLINE_LAMBDA {
+        unrolled<2>([&](int part) CORTEN_INLINE_LAMBDA {
           const auto weights = hn::BitCast(
               kBytes, hn::LoadU(kTag, b + (word + part) * kPanelCols + vector * kLanes));
           sums[part] = SmallBytes::pairs(hn::Set(kBytes, 1), weights);
@@ -79,7 +79,7 @@ HWY_NOINLINE void sort_words(const GemmArgs& args, int64_t col) {
       const bool joins_if_small = is_within(fours_doubled, 2 * safe_reach(127));
       append(ends[0][kFours], word, joins);
       append(ends[1][kFours], word, joins_if_small);
-      unrolled<2>([&](auto part) CORTEN_INLINE_LAMBDA {
+      unrolled<2>([&](int part) CORTEN_INLINE_LAMBDA {
         const bool is_safe = is_within(twos[part], safe_reach(255));
         append(ends[0][kTwos], word + part, is_safe != joins);  // what joins is safe alone too
         append(ends[0][kWidened], word + part, !is_safe);
@@ -88,7 +88,7 @@ HWY_NOINLINE void sort_words(const GemmArgs& args, int64_t col) {
     }
     append(ends[0][kWidened], depth - 1, depth % 2 != 0);
     append(ends[1][kTwos], depth - 1, depth % 2 != 0);
-    unrolled<2 * kWays>([&](auto index) CORTEN_INLINE_LAMBDA {
+    unrolled<2 * kWays>([&](int index) CORTEN_INLINE_LAMBDA {
       append(ends[index / kWays][index % kWays], kSegmentEnd, true);
     });
   }
@@ -103,7 +103,7 @@ struct SortedWords {
                                     Int (&sums)[kRows][kVectors]) {
     const BytePairLists lists(args);
     bool is_small = true;
-    unrolled<kRows>([&](auto row)
+    unrolled<kRows>([&](int row)
                         CORTEN_INLINE_LAMBDA { is_small &= lists.is_small_row()[tile.row + row]; });
     std::array<const int32_t*, kWays> next = {
         lists.list(is_small, kFours), lists.list(is_small, kTwos), lists.list(is_small, kWidened)};
@@ -111,10 +111,10 @@ struct SortedWords {
     Fetcher fetcher = *tile.fetcher;
     for (int64_t segment = 0; segment < args.segments; ++segment, b += args.depth * kPanelCols) {
       std::array<const float*, kRows> a;
-      unrolled<kRows>([&](auto row) CORTEN_INLINE_LAMBDA {
+      unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
         a[row] = args.a[segment * args.a_stride + tile.row + row] + args.a_offset;
       });
-      unrolled<kWays>([&](auto way) CORTEN_INLINE_LAMBDA {
+      for_constants<kWays>([&](auto way) CORTEN_INLINE_LAMBDA {
         for (int64_t word = *next[way]++; word != kSegmentEnd; word = *next[way]++) {
           fetcher.fetch<1>();
           add_words<way>(sums, a, word, b + word * kPanelCols);
@@ -163,11 +163,6 @@ struct SortedTiles {
 };
 
 void multiply(const GemmArgs& args) {
-  constexpr int64_t kFewestRows = 8;  // that pay for the sorting
-  if (args.rows < kFewestRows || args.depth > INT32_MAX) {
-    kInt8Gemm[Isa::kAvx2](args);
-    return;
-  }
   find_small_rows(args);
   run_tiles<SortedTiles>(args);
 }
@@ -175,16 +170,6 @@ void multiply(const GemmArgs& args) {
 }  // namespace
 }  // namespace corten::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-#endif
 
-#if HWY_ONCE
-namespace corten::kernels {
-
-#if HWY_ARCH_X86
-const Variants<GemmFn> kBytePairGemm = {{nullptr, nullptr, N_AVX2::multiply, nullptr}};
-#else
-const Variants<GemmFn> kBytePairGemm = {};
-#endif
-
-}  // namespace corten::kernels
+void corten::kernels::multiply_byte_pairs(const GemmArgs& args) { N_AVX2::multiply(args); }
 #endif

@@ -29,10 +29,10 @@ HWY_INLINE void fold_taps(const WindowArgs& args, float start, const Step& step,
     const int64_t count = HWY_MIN(kPixels, args.pixels - first);
     for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
       Float totals[kPixels][1];
-      unrolled<kPixels>([&](auto pixel) CORTEN_INLINE_LAMBDA { totals[pixel][0] = splat(start); });
+      unrolled<kPixels>([&](int pixel) CORTEN_INLINE_LAMBDA { totals[pixel][0] = splat(start); });
       const float* const* row = args.table + first;
       for (int64_t tap = 0; tap < args.taps; ++tap, row += args.pixels) {
-        unrolled<kPixels>([&](auto pixel) CORTEN_INLINE_LAMBDA {
+        unrolled<kPixels>([&](int pixel) CORTEN_INLINE_LAMBDA {
           totals[pixel][0] =
               step(totals[pixel][0],
                    load_channels<T>(row[HWY_MIN(int64_t{pixel}, count - 1)], at, access), tap, at,
@@ -111,11 +111,11 @@ void convolve_groups(const WindowArgs args) {
       const float* weights = args.weights + at;
       for (int64_t tap = 0; tap < args.taps; ++tap) {
         std::array<const float*, kPixels> pixels;
-        unrolled<kPixels>([&](auto pixel) CORTEN_INLINE_LAMBDA {
+        unrolled<kPixels>([&](int pixel) CORTEN_INLINE_LAMBDA {
           pixels[pixel] =
               args.table[tap * args.pixels + first + HWY_MIN(int64_t{pixel}, count - 1)];
         });
-        unrolled<kGroup>([&](auto member) CORTEN_INLINE_LAMBDA {
+        for_constants<kGroup>([&](auto member) CORTEN_INLINE_LAMBDA {
           const Float weight = access.load(kTag, std::exchange(weights, weights + args.channels));
           for_each_sum(sums, [&](Float& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
             sum =
@@ -152,15 +152,15 @@ HWY_INLINE void slide_channels(const WindowArgs& args, int64_t at, Access access
     const float* next_weight = args.weights + at;
     for (const float* const* const end = entry + args.taps; entry != end; entry += kSpan) {
       Float weights[kTaps];
-      unrolled<kTaps>([&](auto tap) CORTEN_INLINE_LAMBDA {
+      unrolled<kTaps>([&](int tap) CORTEN_INLINE_LAMBDA {
         weights[tap] = access.load(kTag, std::exchange(next_weight, next_weight + args.channels));
       });
-      unrolled<kSpan>([&](auto place) CORTEN_INLINE_LAMBDA {
+      unrolled<kSpan>([&](int place) CORTEN_INLINE_LAMBDA {
         const Float input = load_channels<T>(entry[place], at, access);
-        unrolled<kGroupPixels>([&](auto index) CORTEN_INLINE_LAMBDA {
-          constexpr int kTap = decltype(place)::value - decltype(index)::value * kStride;
-          if constexpr (kTap >= 0 && kTap < kTaps) {
-            sums[index][0] = hn::MulAdd(input, weights[kTap], sums[index][0]);
+        unrolled<kGroupPixels>([&](int index) CORTEN_INLINE_LAMBDA {
+          const int tap = place - index * kStride;
+          if (tap >= 0 && tap < kTaps) {
+            sums[index][0] = hn::MulAdd(input, weights[tap], sums[index][0]);
           }
         });
       });

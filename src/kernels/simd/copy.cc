@@ -57,7 +57,7 @@ void transpose(const CopyArgs args) {
               args.from + (row + (col + first + 4 * square) * args.from_col) * kSize);
         };
         auto all = hn::ResizeBitCast(d, column(0));
-        unrolled<kCols / 4 - 1>([&](auto before) CORTEN_INLINE_LAMBDA {
+        for_constants<kCols / 4 - 1>([&](auto before) CORTEN_INLINE_LAMBDA {
           all = hn::InsertBlock<decltype(before)::value + 1>(all, column(before + 1));
         });
         return all;

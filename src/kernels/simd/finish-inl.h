@@ -26,8 +26,9 @@ struct Patch {
 // Calls `body(sum, row, vector)` for each vector of a rectangle.
 template <class Sum, int kRows, int kVectors, class Body>
 HWY_INLINE void for_each_sum(Sum (&sums)[kRows][kVectors], const Body& body) {
-  unrolled<kRows * kVectors>([&](auto index) CORTEN_INLINE_LAMBDA {
-    body(sums[index / kVectors][index % kVectors], index / kVectors, index % kVectors);
+  unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
+    unrolled<kVectors>([&](int vector)
+                           CORTEN_INLINE_LAMBDA { body(sums[row][vector], row, vector); });
   });
 }
 
@@ -36,9 +37,9 @@ template <class Sum, int kRows, int kVectors, class Access, class T, class Body>
 HWY_INLINE void for_each_in(T* matrix, int64_t stride, Sum (&sums)[kRows][kVectors],
                             const Patch<Access>& patch, const Body& body) {
   T* start = matrix + patch.row * stride + patch.col;
-  unrolled<kRows>([&](auto row) CORTEN_INLINE_LAMBDA {
+  unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
     if (row >= patch.rows) return;
-    unrolled<kVectors - 1>([&](auto vector) CORTEN_INLINE_LAMBDA {
+    unrolled<kVectors - 1>([&](int vector) CORTEN_INLINE_LAMBDA {
       body(sums[row][vector], start + vector * kLanes, WholeVector());
     });
     body(sums[row][kVectors - 1], start + (kVectors - 1) * kLanes, patch.last);
@@ -59,7 +60,7 @@ template <class V, int kVectors, class T, class Access>
 HWY_INLINE void load_columns(V (&to)[kVectors], const T* values, const Patch<Access>& patch,
                              T otherwise) {
   constexpr hn::ScalableTag<T> kOwnTag;
-  unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+  unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
     const int64_t col = patch.col + vector * kLanes;
     to[vector] = values == nullptr       ? hn::Set(kOwnTag, otherwise)
                  : vector + 1 < kVectors ? hn::LoadU(kOwnTag, values + col)
@@ -140,7 +141,7 @@ class IntegerEnding {
     load_columns(first_, finish.offsets, columns, 0);
     load_columns(column_sums_, finish.column_sums, columns, 0);
     if (finish.zeros == nullptr || has_row_zeros_) return;
-    unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+    unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
       first_[vector] = without_zero(first_[vector], 0, vector);
     });
   }

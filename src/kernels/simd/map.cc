@@ -125,10 +125,10 @@ void map_long_chains(const MapArgs& shared_args) {
       const float* in = reinterpret_cast<const float*>(part.in[0]) + done;
       float* out = as<float>(part.out) + done;
       Float results[kAtOnce];
-      unrolled<kAtOnce>([&](auto index) CORTEN_INLINE_LAMBDA {
+      unrolled<kAtOnce>([&](int index) CORTEN_INLINE_LAMBDA {
         results[index] = apply<kOp>(hn::LoadU(Floats(), in + index * in_step), Float());
       });
-      unrolled<kAtOnce>([&](auto index) CORTEN_INLINE_LAMBDA {
+      unrolled<kAtOnce>([&](int index) CORTEN_INLINE_LAMBDA {
         hn::StoreU(results[index], Floats(), out + index * out_step);
       });
     }

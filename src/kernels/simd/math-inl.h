@@ -117,7 +117,7 @@ HWY_INLINE Float normal_tail(Float a) {
     const auto index =
         hn::IndicesFromVec(Floats(), hn::And(hn::BitCast(Ints(), rounded), hn::Set(Ints(), 31)));
     Float sum;
-    unrolled<5>([&](auto turn) CORTEN_INLINE_LAMBDA {
+    unrolled<5>([&](int turn) CORTEN_INLINE_LAMBDA {
       const float* terms = kTailSeries[4 - turn].data();
       const Float term = hn::TwoTablesLookupLanes(Floats(), hn::Load(Floats(), terms),
                                                   hn::Load(Floats(), terms + kLanes), index);

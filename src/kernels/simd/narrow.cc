@@ -6,6 +6,7 @@
 // clang-format on
 
 #include "kernels/narrow.h"
+#include "kernels/byte_pairs.h"
 #include "kernels/simd/dots-inl.h"
 #include "kernels/simd/tiles-inl.h"
 
@@ -24,6 +25,12 @@ struct Int8 {
 };
 
 void widen_bytes(const GemmArgs& args) { gemm<Int8<WidenedBytes>>(args); }
+void multiply_bytes(const GemmArgs& args) {
+#if HWY_TARGET == HWY_AVX2
+  if (suits_byte_pairs(args)) return multiply_byte_pairs(args);
+#endif
+  widen_bytes(args);
+}
 // What is taken from A can be given back only through the column sums.
 void dot_bytes(const GemmArgs& args) {
   DottedBytes::kTaken != 0 && args.integers->zeros == nullptr ? widen_bytes(args)
@@ -40,7 +47,7 @@ HWY_AFTER_NAMESPACE();
 namespace corten::kernels {
 
 const Variants<GemmFn> kInt8DotGemm = CORTEN_VARIANTS(int8_gemm_plain, dot_bytes);
-const Variants<GemmFn> kInt8Gemm = CORTEN_VARIANTS(int8_gemm_plain, widen_bytes);
+const Variants<GemmFn> kInt8Gemm = CORTEN_VARIANTS(int8_gemm_plain, multiply_bytes);
 const Variants<GemmFn> kBFloat16DotGemm = CORTEN_VARIANTS(bfloat16_gemm_plain, dot_pairs);
 const Variants<GemmFn> kBFloat16Gemm = CORTEN_VARIANTS(bfloat16_gemm_plain, widen_pairs);
 

@@ -75,7 +75,7 @@ HWY_INLINE void add_steps(Float (&sums)[kRows][kVectors], const float* a, const 
                           int64_t panel_stride, const Fetch& fetch) {
   Float weights[4][kVectors];
   const auto load_step = [&](int step) CORTEN_INLINE_LAMBDA {
-    unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+    unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
       weights[step][vector] = hn::LoadU(kTag, b + vector * panel_stride + step * kPanelCols);
     });
   };
@@ -83,10 +83,10 @@ HWY_INLINE void add_steps(Float (&sums)[kRows][kVectors], const float* a, const 
   fetch();
   load_step(0);
   load_step(1);
-  unrolled<kRows>([&](auto row) CORTEN_INLINE_LAMBDA {
+  unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
     const Float x = splat(a[row * kPairedRowStride]);
     const Float y = splat(a[row * kPairedRowStride + 1]);
-    unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+    unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
       const Float first = weights[0][vector];
       const Float second = weights[1][vector];
       Float& sum = sums[row][vector];
@@ -95,12 +95,12 @@ HWY_INLINE void add_steps(Float (&sums)[kRows][kVectors], const float* a, const 
       asm volatile("" : "+v"(sum.raw));
     });
   });
-  unrolled<2>([&](auto single) CORTEN_INLINE_LAMBDA {
+  unrolled<2>([&](int single) CORTEN_INLINE_LAMBDA {
     fetch();
     load_step(2 + single);
-    unrolled<kRows>([&](auto row) CORTEN_INLINE_LAMBDA {
+    unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
       const Float x = splat(a[row * kPairedRowStride + 2 + single]);
-      unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+      unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
         Float& sum = sums[row][vector];
         sum = hn::MulAdd(x, weights[2 + single][vector], sum);
         asm volatile("" : "+v"(sum.raw));
@@ -139,7 +139,7 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
     const float* a = terms.rows + tile.row * kPairedRowStride;
     const float* b = args.b + panel_offset(tile.col, panel_stride);
     for (const float* const end = a + args.depth; a < end;) {
-      unrolled<2>([&](auto half) CORTEN_INLINE_LAMBDA {
+      for_constants<2>([&](auto half) CORTEN_INLINE_LAMBDA {
         if (kRows >= 3 && is_only_tile) fetcher.fetch<4>();
         add_steps<half == 1>(sums, a, b, panel_stride, [&]() CORTEN_INLINE_LAMBDA {
           if (kRows >= 3) fetcher.fetch<1>();

@@ -21,13 +21,13 @@ HWY_INLINE double repeat(int products_per_lane, const Step& step) {
   constexpr int kTurns = 40'000;
   volatile float opaque = 0;
   Float sums[kChains];
-  unrolled<kChains>([&](auto chain) CORTEN_INLINE_LAMBDA { sums[chain] = splat(opaque); });
+  unrolled<kChains>([&](int chain) CORTEN_INLINE_LAMBDA { sums[chain] = splat(opaque); });
   const Float factor = splat(opaque);
   for (int turn = 0; turn < kTurns; ++turn) {
-    unrolled<kChains>([&](auto chain)
+    unrolled<kChains>([&](int chain)
                           CORTEN_INLINE_LAMBDA { sums[chain] = step(sums[chain], factor); });
   }
-  unrolled<kChains>([&](auto chain)
+  unrolled<kChains>([&](int chain)
                         CORTEN_INLINE_LAMBDA { opaque = hn::ReduceSum(Floats(), sums[chain]); });
   return 2.0 * products_per_lane * kChains * kTurns * kLanes;
 }
@@ -64,9 +64,9 @@ void read(const std::byte* from, int64_t bytes) {
   const auto* words = reinterpret_cast<const int32_t*>(from);
   const int64_t quarter = bytes / 16;
   Int seen[4];
-  unrolled<4>([&](auto part) CORTEN_INLINE_LAMBDA { seen[part] = hn::Zero(Ints()); });
+  unrolled<4>([&](int part) CORTEN_INLINE_LAMBDA { seen[part] = hn::Zero(Ints()); });
   for (int64_t at = 0; at < quarter; at += kLanes) {
-    unrolled<4>([&](auto part) CORTEN_INLINE_LAMBDA {
+    unrolled<4>([&](int part) CORTEN_INLINE_LAMBDA {
       seen[part] = hn::Add(seen[part], hn::Load(Ints(), words + part * quarter + at));
     });
   }

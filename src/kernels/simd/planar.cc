@@ -27,7 +27,7 @@ HWY_INLINE void fold_steps(const LineArgs& args, float start, const Step& step, 
     for (int64_t index = 0; index < args.steps; ++index) {
       const float* in = first + args.offsets[index];
       Float inputs[kVectors];
-      unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+      unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
         inputs[vector] = args.stride == 1
                              ? hn::LoadU(kTag, in + vector * kLanes)
                              : hn::ConcatEven(kTag, hn::LoadU(kTag, in + (2 * vector + 1) * kLanes),
@@ -37,9 +37,9 @@ HWY_INLINE void fold_steps(const LineArgs& args, float start, const Step& step, 
         total = step(total, inputs[vector], index, output);
       });
     }
-    unrolled<kOutputs>([&](auto output) CORTEN_INLINE_LAMBDA {
+    unrolled<kOutputs>([&](int output) CORTEN_INLINE_LAMBDA {
       Float own[1][kVectors];
-      unrolled<kVectors>([&](auto vector)
+      unrolled<kVectors>([&](int vector)
                              CORTEN_INLINE_LAMBDA { own[0][vector] = totals[output][vector]; });
       end(own, output, Patch<decltype(access)>{0, at, 1, access});
     });

@@ -52,7 +52,7 @@ struct Fetcher {
 
   template <int kCount>
   HWY_INLINE void fetch() {
-    unrolled<kCount>([&](auto) CORTEN_INLINE_LAMBDA {
+    unrolled<kCount>([&](int) CORTEN_INLINE_LAMBDA {
       __builtin_prefetch(reinterpret_cast<const void*>(next), 0, 2);
       next += step;
     });
@@ -114,14 +114,14 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
   for (int64_t segment = 0; segment < args.segments; ++segment) {
     const float* const* starts = args.a + segment * args.a_stride + tile.row;
     bool all_zero = std::is_same_v<Sum, Float>;
-    unrolled<kRows>([&](auto row)
+    unrolled<kRows>([&](int row)
                         CORTEN_INLINE_LAMBDA { all_zero = all_zero && starts[row] == args.zeros; });
     if (all_zero) {
       b += depth * b_step;
       continue;
     }
     std::array<const float*, kRows> a;
-    unrolled<kRows>([&](auto row) CORTEN_INLINE_LAMBDA { a[row] = starts[row] + args.a_offset; });
+    unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA { a[row] = starts[row] + args.a_offset; });
 
     for (int64_t k = 0; k < depth; ++k, b += b_step) {
       // With few rows the loads have no time to spare, but narrow panels are too short for the
@@ -132,12 +132,12 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
         fetcher.fetch<(kVectors * kLanes + kPanelCols - 1) / kPanelCols>();
       }
       Float weights[kVectors];
-      unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+      unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
         weights[vector] = hn::LoadU(kTag, b + panel_offset(vector * kLanes, panel_stride));
       });
-      unrolled<kRows>([&](auto row) CORTEN_INLINE_LAMBDA {
+      unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
         const Float x = splat_word(a[row] + k);
-        unrolled<kVectors>([&](auto vector) CORTEN_INLINE_LAMBDA {
+        unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
           sums[row][vector] = Arithmetic::multiply_add(x, weights[vector], sums[row][vector]);
         });
       });

@@ -87,9 +87,16 @@ HWY_INLINE void for_vectors(int64_t first, int64_t end, const Body& body) {
   if (at < end) body(at, PartVector{static_cast<size_t>(end - at)});
 }
 
-// Calls `body(index)` with each constant index below kCount, so that arrays become registers.
+// Calls `body(index)` with each index below kCount, so that arrays become registers.
 template <int kCount, class Body>
 HWY_INLINE void unrolled(const Body& body) {
+#pragma GCC unroll 64
+  for (int index = 0; index < kCount; ++index) body(index);
+}
+
+// The same with each index as a constant expression, which takes several times as long to compile.
+template <int kCount, class Body>
+HWY_INLINE void for_constants(const Body& body) {
   [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) CORTEN_INLINE_LAMBDA {
     (body(std::integral_constant<int, kIndex>()), ...);
   }(std::make_integer_sequence<int, kCount>());

@@ -104,7 +104,7 @@ bool transform_tile_output(const TileOutput args) {
       collect<kTile>(line, sums);
       Float total = splat(0);
       Float pixels[kTile][1];
-      unrolled<kTile>([&](auto x) CORTEN_INLINE_LAMBDA {
+      unrolled<kTile>([&](int x) CORTEN_INLINE_LAMBDA {
         pixels[x][0] = sums[x];
         if (x < args.cols) total = hn::Add(total, sums[x]);
       });
@@ -137,7 +137,7 @@ HWY_INLINE void multiply_position_row(const FewTiles& args, int64_t first, int r
     __builtin_prefetch(reinterpret_cast<const void*>(upcoming + 48), 0, 2);
     upcoming += 96;
     const auto add = [&](int position, Float weight) CORTEN_INLINE_LAMBDA {
-      unrolled<FewTiles::kTiles>([&](auto tile) CORTEN_INLINE_LAMBDA {
+      unrolled<FewTiles::kTiles>([&](int tile) CORTEN_INLINE_LAMBDA {
         Float& sum = sums[position][tile];
         sum = plus(sum, inputs[(position * FewTiles::kTiles + tile) * FewTiles::kChunk], weight);
         asm volatile("" : "+v"(sum.raw));  // in any other order, the registers run out
@@ -148,7 +148,7 @@ HWY_INLINE void multiply_position_row(const FewTiles& args, int64_t first, int r
     const Float middle = down(weights + tap_stride, 3 * tap_stride);
     add(0, left);
     add(5, right);
-    unrolled<2>([&](auto pair) CORTEN_INLINE_LAMBDA {
+    for_constants<2>([&](auto pair) CORTEN_INLINE_LAMBDA {
       constexpr float kPoint = kPoints[1 + 2 * decltype(pair)::value];
       const Float even = plus(left, kPoint * kPoint, right);
       const Float odd = hn::Mul(middle, splat(kPoint));

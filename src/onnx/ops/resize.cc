@@ -103,9 +103,8 @@ class Resizer {
 
   // A blend can write into a joined image, and takes neighbours a vector at a time.
   static Val pick(Val x, int axis, Val at) {
-    const Val indices = indices_into(x, axis, at);
-    if (x->type != DType::kFloat32) return gather(x, indices, axis);
-    return blend(x, unsqueeze(indices, 1), broadcast_to(like(x, 1), {at->dim(0), 1}), axis);
+    const Val ones = broadcast_to(cast(like(at, 1), DType::kFloat32), {at->dim(0), 1});
+    return blend(x, unsqueeze(indices_into(x, axis, at), 1), ones, axis);
   }
 
   Val interpolate(Val x, int axis, Val position, Val shrink) const {
