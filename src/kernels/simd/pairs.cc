@@ -68,8 +68,7 @@ void pair_rows(const PairRowsArgs& shared_args) {
   }
 }
 
-// Four steps, of which the first two are a pair. The empty statements keep the order of the sums,
-// without which the compiler runs out of registers.
+// Four steps, of which the first two are a pair.
 template <bool kIsOdd, int kRows, int kVectors, class Fetch>
 HWY_INLINE void add_steps(Float (&sums)[kRows][kVectors], const float* a, const float* b,
                           int64_t panel_stride, const Fetch& fetch) {
@@ -89,10 +88,8 @@ HWY_INLINE void add_steps(Float (&sums)[kRows][kVectors], const float* a, const 
     unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
       const Float first = weights[0][vector];
       const Float second = weights[1][vector];
-      Float& sum = sums[row][vector];
-      sum = kIsOdd ? hn::NegMulAdd(hn::Sub(x, second), hn::Sub(y, first), sum)
-                   : hn::MulAdd(hn::Add(x, second), hn::Add(y, first), sum);
-      asm volatile("" : "+v"(sum.raw));
+      kIsOdd ? add_in_place<true>(sums[row][vector], hn::Sub(x, second), hn::Sub(y, first))
+             : add_in_place(sums[row][vector], hn::Add(x, second), hn::Add(y, first));
     });
   });
   unrolled<2>([&](int single) CORTEN_INLINE_LAMBDA {
@@ -101,9 +98,7 @@ HWY_INLINE void add_steps(Float (&sums)[kRows][kVectors], const float* a, const 
     unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
       const Float x = splat(a[row * kPairedRowStride + 2 + single]);
       unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
-        Float& sum = sums[row][vector];
-        sum = hn::MulAdd(x, weights[2 + single][vector], sum);
-        asm volatile("" : "+v"(sum.raw));
+        add_in_place(sums[row][vector], x, weights[2 + single][vector]);
       });
     });
   });

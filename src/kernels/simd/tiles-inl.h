@@ -121,9 +121,11 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
       continue;
     }
     std::array<const float*, kRows> a;
-    unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA { a[row] = starts[row] + args.a_offset; });
+    unrolled<kRows>([&](int row)
+                        CORTEN_INLINE_LAMBDA { a[row] = starts[row] + args.a_offset + depth; });
 
-    for (int64_t k = 0; k < depth; ++k, b += b_step) {
+    // Counting up to 0 spares a register, of which x86 has none left here.
+    for (int64_t k = -depth; k != 0; ++k, b += b_step) {
       // With few rows the loads have no time to spare, but narrow panels are too short for the
       // hardware to fetch ahead.
       if constexpr (kRows >= 3) {

@@ -102,6 +102,21 @@ HWY_INLINE void for_constants(const Body& body) {
   }(std::make_integer_sequence<int, kCount>());
 }
 
+#if HWY_TARGET == HWY_AVX3
+// Adds a * b, or takes it away, in the sum's own register and in the order written. Left to itself,
+// the compiler reorders a full tile's sums until it runs out of registers, or copies them around.
+template <bool kIsNegated = false>
+HWY_INLINE void add_in_place(Float& sum, Float a, Float b) {
+  Float own = sum;
+  if constexpr (kIsNegated) {
+    asm volatile("vfnmadd231ps %2, %1, %0" : "+v"(own.raw) : "v"(a.raw), "v"(b.raw));
+  } else {
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(own.raw) : "v"(a.raw), "v"(b.raw));
+  }
+  sum = own;
+}
+#endif
+
 // Elements of any type that float32 holds, or int32.
 template <class T, class Access>
 HWY_INLINE Float load_floats(const T* from, Access access) {
