@@ -6,7 +6,10 @@ namespace {
 int64_t touched_bytes(kernels::KernelId kernel, int64_t operand, const kernels::View& view,
                       const Tensor& output) {
   if (kernel == kernels::KernelId::kGather && operand == 1) return output.bytes();
-  if (kernel == kernels::KernelId::kWinograd && operand == 2) return 0;  // the direct weights
+  if ((kernel == kernels::KernelId::kWinograd || kernel == kernels::KernelId::kAxisWinograd) &&
+      operand == 2) {
+    return 0;  // the direct weights
+  }
   int64_t bytes = view.count() > 0 ? size_of(view.type) : 0;
   for (int axis = 0; axis < view.rank; ++axis) {
     bytes *= view.strides[axis] != 0 ? view.dims[axis] : 1;

@@ -38,26 +38,42 @@ Place Scheduler::padded_pixels(const Place& image, Window& window) {
   return pixels;
 }
 
-std::optional<Place> Scheduler::winograd_weights(const op::Conv& conv, const Place& packed) {
-  if (!optimizes_ || result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant) {
-    return std::nullopt;
+// Gives a float32 convolution its transformed weights, where they pay. `window` is the call's.
+void Scheduler::use_winograd(Call& call, const op::Conv& conv,
+                             std::span<const op::WindowAxis> window) {
+  const Place packed = call.operands[2];
+  if (!optimizes_ || call.kernel != KernelId::kConv || conv.groups != 1 ||
+      result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant) {
+    return;
   }
-  const int64_t tile = winograd_tile(conv, node_->inputs[1]->shape);
-  if (tile == 0) return std::nullopt;
   const int64_t panels = packed.dims[1].constant();
-  const int64_t channels = packed.dims[2].constant() / 9;
-  const auto [found, is_new] = packed_.try_emplace({packed.buffer});
-  if (is_new) {
-    found->second = new_buffer(BufferInfo::Kind::kConstant, packed.type,
-                               {(tile + 2) * (tile + 2), panels, channels, kPanelCols});
-    ScheduledBuffer& buffer = result_.buffers[found->second.buffer];
-    buffer.argument = packed.buffer;
-    buffer.function = [=](std::byte* to, const std::byte* from) {
-      kernels::transform_weights(tile, panels, channels, reinterpret_cast<const float*>(from),
-                                 kernels::as<float>(to));
-    };
+  const int64_t depth = packed.dims[2].constant();
+  const auto transformed = [&](const std::vector<int64_t>& key, int64_t positions, int64_t steps,
+                               const auto& transform) {
+    const auto [found, is_new] = packed_.try_emplace(key);
+    if (is_new) {
+      found->second = new_buffer(BufferInfo::Kind::kConstant, packed.type,
+                                 {positions, panels, steps, kPanelCols});
+      ScheduledBuffer& buffer = result_.buffers[found->second.buffer];
+      buffer.argument = packed.buffer;
+      buffer.function = [=](std::byte* to, const std::byte* from) {
+        transform(reinterpret_cast<const float*>(from), kernels::as<float>(to));
+      };
+    }
+    call.label.insert(0, "winograd_");
+    call.operands.push_back(found->second);
+  };
+  if (const int64_t tile = winograd_tile(conv, node_->inputs[1]->shape); tile != 0) {
+    call.kernel = KernelId::kWinograd;
+    transformed({packed.buffer}, (tile + 2) * (tile + 2), depth / 9,
+                std::bind_front(kernels::transform_weights, tile, panels, depth / 9));
+  } else if (const auto cut = winograd_cut(window, depth, panels * kPanelCols)) {
+    const int64_t run = depth / cut->taps;
+    call.kernel = KernelId::kAxisWinograd;
+    transformed({packed.buffer, cut->taps, cut->stride}, kernels::AxisCut::kPositions,
+                cut->parts * run,
+                std::bind_front(kernels::transform_axis_weights, *cut, panels, run));
   }
-  return found->second;
 }
 
 // A convolution that makes many channels from few is limited by writing them, and a window over
@@ -73,7 +89,7 @@ bool Scheduler::runs_in_bands(const op::Conv& conv) const {
   if (!optimizes_ || waiting_ || conv.groups != 1 || conv.window.size() != 2 || image->uses != 1 ||
       next == nullptr || (next->as<op::Conv>() == nullptr && next->as<op::Pool>() == nullptr) ||
       next->inputs[0] != image ||
-      node_->inputs.size() + next->inputs.size() > kernels::kMaxOperands || !is_float(node_) ||
+      node_->inputs.size() + next->inputs.size() >= kernels::kMaxOperands || !is_float(node_) ||
       !is_float(next) || node_->inputs[1]->dim(1).facts().high > kMostChannels ||
       !image->dim(1).is_constant() || image->dim(1).constant() < kPanelCols) {
     return false;
@@ -94,7 +110,9 @@ bool Scheduler::runs_in_bands(const op::Conv& conv) const {
 // Runs a pool or a convolution, together with the convolution that waits for it.
 void Scheduler::run_window(Call call) {
   if (std::optional<Call> first = std::exchange(waiting_, std::nullopt)) {
-    call.kernel = call.kernel == KernelId::kPool ? KernelId::kConvPool : KernelId::kConvDepthwise;
+    call.kernel = call.kernel != KernelId::kPool     ? KernelId::kConvDepthwise
+                  : first->kernel == KernelId::kConv ? KernelId::kConvPool
+                                                     : KernelId::kAxisWinogradPool;
     call.params = joined({std::ssize(call.operands), std::ssize(call.params), output_shape()[1]},
                          joined(call.params, first->params));
     call.operands[1] = first->operands[1];
@@ -156,14 +174,9 @@ Place Scheduler::place(const op::Conv& conv) {
     return move_axis(split_axis(pixels, 1, batch, floor_div(shape[1], batch)), 1, 0);
   };
   add_epilogue(call, as_matrix);
-  if (const auto transformed = call.kernel == KernelId::kConv
-                                   ? winograd_weights(conv, call.operands[2])
-                                   : std::nullopt) {
-    call.kernel = KernelId::kWinograd;
-    call.label.insert(0, "winograd_");
-    call.operands.push_back(*transformed);
-  }
-  if (may_wait && call.kernel == KernelId::kConv) {
+  use_winograd(call, conv, window);
+  if (may_wait && (call.kernel == KernelId::kConv || (call.kernel == KernelId::kAxisWinograd &&
+                                                      next_node_->as<op::Pool>() != nullptr))) {
     call.earlier = node_;
     waiting_ = std::move(call);
     // No step touches this buffer, so it takes no memory.

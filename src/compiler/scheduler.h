@@ -128,7 +128,7 @@ class Scheduler {
   void pair_steps(Call& call, Dim cols);
   static Call for_columns(Call call, Dim first, Dim count);
   Call multiply_blocks(const op::Blocks& blocks);
-  std::optional<Place> winograd_weights(const op::Conv& conv, const Place& packed);
+  void use_winograd(Call& call, const op::Conv& conv, std::span<const op::WindowAxis> window);
   bool runs_in_bands(const op::Conv& conv) const;
   void run_window(Call call);
   Place padded(const Place& image, const Shape& shape, const Shape& before, const float& padding);

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <span>
 
 #include "compiler/rewrite.h"
-#include "kernels/gemm.h"
+#include "kernels/winograd.h"
 
 namespace corten::compiler {
 
@@ -27,6 +28,25 @@ inline int64_t winograd_tile(const op::Conv& conv, const Shape& weights) {
   const int64_t pairs = channels * round_up(weights[0].constant(), kernels::kPanelCols);
   if (channels < kernels::kPanelCols || pairs > 512 * 512) return 0;
   return pairs <= 256 * 256 ? 4 : 2;
+}
+
+// The cut for a window that has no such tile, if it pays. `depth` is the length of a direct sum.
+inline std::optional<kernels::AxisCut> winograd_cut(std::span<const op::WindowAxis> window,
+                                                    int64_t depth, int64_t outputs) {
+  const auto axis = std::ranges::find_if(window, [](const auto& each) { return each.taps > 1; });
+  if (axis == window.end() ||
+      !kernels::AxisCut::is_possible(axis->taps, axis->stride, axis->dilation)) {
+    return std::nullopt;
+  }
+  int64_t taps = 1;
+  for (const op::WindowAxis& each : window) taps *= each.taps;
+  const auto cut = kernels::AxisCut::of(axis->taps, axis->stride);
+  const int64_t steps = depth / axis->taps * cut.parts;
+  // As for square tiles, the transforms need channels to pay, and the weights have a limit.
+  const bool pays = depth / taps >= kernels::kPanelCols && outputs >= 2 * kernels::kPanelCols &&
+                    4 * cut.products() <= 3 * cut.size * axis->taps &&
+                    kernels::AxisCut::kPositions * steps * outputs <= 16 * 512 * 512;
+  return pays ? std::optional(cut) : std::nullopt;
 }
 
 }  // namespace corten::compiler

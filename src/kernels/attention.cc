@@ -101,7 +101,7 @@ class Attention {
         for (int64_t at = 0; at < rows; at += height) {
           for (const Operand operand : fetched) {
             if (is_cold_) {
-              fetch_runs(matrices_[operand], as<float>(data[operand]) + next[operand], row + at);
+              fetch_tile(matrices_[operand], as<float>(data[operand]) + next[operand], row + at);
             }
           }
           step(at, std::min(height, rows - at));
@@ -162,7 +162,7 @@ class Attention {
     int64_t col_stride;
   };
 
-  static void fetch_runs(Matrix matrix, const float* data, int64_t first) {
+  static void fetch_tile(Matrix matrix, const float* data, int64_t first) {
     if (matrix.row_stride == 1) matrix = {matrix.cols, matrix.rows, matrix.col_stride, 1};
     if (matrix.col_stride != 1) return;
     for (int64_t row = first; row < std::min(first + kTileRows, matrix.rows); ++row) {

@@ -1,3 +1,4 @@
+#include "kernels/axis_winograd.h"
 #include "kernels/catalog.h"
 #include "kernels/channelwise.h"
 #include "kernels/conv.h"
@@ -11,7 +12,7 @@ namespace {
 // The operands are the second step's, with the convolution's input in place of that image, and then
 // the convolution's from its weights on. The parameters are the second step's counts of operands
 // and parameters, the image's channels, and then the parameters of the second step and the first.
-template <class Second>
+template <class First, class Second>
 class Banded {
  public:
   explicit Banded(const Request& request) : Banded(Parts(request)) {}
@@ -35,11 +36,13 @@ class Banded {
     for (int64_t line = split_.begin(task), count = 0; line < split_.end(task); line += count) {
       const int64_t y = line % down.outputs;
       count = std::min({band_outputs_, down.outputs - y, split_.end(task) - line});
-      const auto in_image = [&](int64_t input_y) {
-        return line / down.outputs * height_ + std::clamp<int64_t>(input_y, 0, height_);
-      };
-      const int64_t first = in_image(y * down.stride - down.pad_before);
-      const int64_t end = in_image((y + count - 1) * down.stride - down.pad_before + span_);
+      const int64_t top = line / down.outputs * height_;
+      const int64_t first_y = std::clamp<int64_t>(y * down.stride - down.pad_before, 0, height_);
+      const int64_t end_y =
+          std::clamp<int64_t>((y + count - 1) * down.stride - down.pad_before + span_, 0, height_);
+      const bool starts_anew = top + first_y >= held_end && first_y < height_;
+      const int64_t first = top + first_y - (starts_anew ? first_y % line_multiple_ : 0);
+      const int64_t end = top + std::min(round_up(end_y, line_multiple_), height_);
       const int64_t kept = std::max<int64_t>(held_end - first, 0);
       if (kept > 0) {
         std::memmove(band, band + (first - held_first) * line_bytes_, kept * line_bytes_);
@@ -111,34 +114,39 @@ class Banded {
     width_ = image.dim(3);
     line_bytes_ = image.stride(2) * int64_t{sizeof(float)};
     span_ = (down.taps - 1) * down.dilation + 1;
+    line_multiple_ = std::clamp<int64_t>(height_, 1, first_.line_multiple());
     band_outputs_ = 1 + kBandBytes / checked_mul(line_bytes_, down.stride);
     scratch_.add<std::byte>(std::max(first_.work().scratch_bytes, second_.work().scratch_bytes));
-    band_at_ = scratch_.add<std::byte>(
-        std::min(checked_add(kBandBytes, checked_mul(span_, line_bytes_)), height_ * line_bytes_));
+    band_at_ = scratch_.add<std::byte>(std::min(
+        checked_add(kBandBytes, checked_mul(span_ + 2 * (line_multiple_ - 1), line_bytes_)),
+        height_ * line_bytes_));
     // The lines that two tasks share are computed by both, so there is one task per thread.
     split_ = Split::into(image.dim(0) * down.outputs,
                          std::min<int64_t>(parts.first.threads, first_.work().tasks));
   }
 
-  Conv first_;
+  First first_;
   Second second_;
   size_t second_operands_;
   size_t all_operands_;
   int64_t height_;
   int64_t width_;
   int64_t line_bytes_;
-  int64_t span_;          // of the second window, in lines
-  int64_t band_outputs_;  // lines of the output
+  int64_t span_;           // of the second window, in lines
+  int64_t line_multiple_;  // that the convolution computes together
+  int64_t band_outputs_;   // lines of the output
   ScratchLayout scratch_;
   int64_t band_at_;
   Split split_;
 };
 
-using ConvDepthwise = Banded<Depthwise>;
-using ConvPool = Banded<Pool>;
+using ConvDepthwise = Banded<Conv, Depthwise>;
+using ConvPool = Banded<Conv, Pool>;
+using AxisWinogradPool = Banded<AxisWinograd, Pool>;
 
 }  // namespace
 }  // namespace corten::kernels
 
 CORTEN_DEFINE_KERNEL(conv_depthwise, ConvDepthwise);
 CORTEN_DEFINE_KERNEL(conv_pool, ConvPool);
+CORTEN_DEFINE_KERNEL(axis_winograd_conv_pool, AxisWinogradPool);

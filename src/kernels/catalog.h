@@ -9,38 +9,40 @@
 #include "kernels/kernel.h"
 
 // X(enumerator, name). The operands and parameters of each are described where it is defined.
-#define CORTEN_KERNELS(X)             \
-  X(kCopy, copy)                      \
-  X(kLiteral, literal)                \
-  X(kIota, iota)                      \
-  X(kMap, map)                        \
-  X(kGather, gather)                  \
-  X(kScatter, scatter)                \
-  X(kTopK, top_k)                     \
-  X(kSuppress, suppress)              \
-  X(kAccumulate, accumulate)          \
-  X(kNonZero, nonzero)                \
-  X(kReduce, reduce)                  \
-  X(kSoftmax, softmax)                \
-  X(kNorm, norm)                      \
-  X(kRange, range)                    \
-  X(kMatMul, matmul)                  \
-  X(kWideMatMul, wide_matmul)         \
-  X(kPairedMatMul, paired_matmul)     \
-  X(kNarrowMatMul, narrow_matmul)     \
-  X(kBlockMatMul, block_matmul)       \
-  X(kQuantizeBlocks, quantize_blocks) \
-  X(kNarrowConv, narrow_conv)         \
-  X(kConv, conv)                      \
-  X(kWinograd, winograd_conv)         \
-  X(kDepthwise, depthwise_conv)       \
-  X(kPool, pool)                      \
-  X(kConvDepthwise, conv_depthwise)   \
-  X(kConvPool, conv_pool)             \
-  X(kPlanarConv, planar_conv)         \
-  X(kPlanarPool, planar_pool)         \
-  X(kAttention, attention)            \
-  X(kBlend, blend)
+#define CORTEN_KERNELS(X)              \
+  X(kCopy, copy)                       \
+  X(kLiteral, literal)                 \
+  X(kIota, iota)                       \
+  X(kMap, map)                         \
+  X(kGather, gather)                   \
+  X(kScatter, scatter)                 \
+  X(kTopK, top_k)                      \
+  X(kSuppress, suppress)               \
+  X(kAccumulate, accumulate)           \
+  X(kNonZero, nonzero)                 \
+  X(kReduce, reduce)                   \
+  X(kSoftmax, softmax)                 \
+  X(kNorm, norm)                       \
+  X(kRange, range)                     \
+  X(kMatMul, matmul)                   \
+  X(kWideMatMul, wide_matmul)          \
+  X(kPairedMatMul, paired_matmul)      \
+  X(kNarrowMatMul, narrow_matmul)      \
+  X(kBlockMatMul, block_matmul)        \
+  X(kQuantizeBlocks, quantize_blocks)  \
+  X(kNarrowConv, narrow_conv)          \
+  X(kConv, conv)                       \
+  X(kWinograd, winograd_conv)          \
+  X(kDepthwise, depthwise_conv)        \
+  X(kPool, pool)                       \
+  X(kConvDepthwise, conv_depthwise)    \
+  X(kConvPool, conv_pool)              \
+  X(kPlanarConv, planar_conv)          \
+  X(kPlanarPool, planar_pool)          \
+  X(kAttention, attention)             \
+  X(kBlend, blend)                     \
+  X(kAxisWinograd, axis_winograd_conv) \
+  X(kAxisWinogradPool, axis_winograd_conv_pool)
 
 // C names, because ahead-of-time object files refer to them.
 extern "C" {

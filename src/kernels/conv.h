@@ -23,6 +23,7 @@ class Conv {
   void run_strip(Data data, int64_t first, int64_t count, int64_t strip, std::byte* scratch) const;
 
   // Computes all strips of any run of its pixels.
+  static int64_t line_multiple() { return 1; }
   void run_pixels(Data data, int64_t first, int64_t end, std::byte* scratch) const;
 
  private:

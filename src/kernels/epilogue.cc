@@ -73,6 +73,19 @@ uint8_t Epilogue::padding(Data data) const {
   return zero != nullptr ? convert<uint8_t>(*zero) : 0;
 }
 
+void Epilogue::fetch(Data data, const Corner& at, int64_t rows, int64_t cols) const {
+  const auto fetch_operand = [&](size_t operand) {
+    const auto& [strides, size] = layouts_[operand];
+    if (size == sizeof(float) && strides[1] > 0 && strides[2] == 1) {
+      fetch_runs(as<float>(locate(data, operand, at)), rows, strides[1], cols);
+    }
+  };
+  fetch_operand(0);
+  if (slots_[kAddendSlot] != 0) fetch_operand(slots_[kAddendSlot]);
+  for (size_t operand = first_map_input_; operand < operand_count_; ++operand)
+    fetch_operand(operand);
+}
+
 void Epilogue::run_program(Data data, const Corner& at, int64_t rows, int64_t cols,
                            std::byte* scratch) const {
   std::array<MapProgram::Source, kMaxMapInputs> inputs;

@@ -53,9 +53,14 @@ class Epilogue {
   // Each byte of what lies outside an image.
   uint8_t padding(Data data) const;
 
+  // Asks for a rectangle of a float32 output, and for what is combined with it.
+  void fetch(Data data, const Corner& at, int64_t rows, int64_t cols) const;
+
+  bool has_map() const { return !program_.empty(); }
+
   // Runs the map, if there is one, over a finished rectangle of the output.
   void map(Data data, const Corner& at, int64_t rows, int64_t cols, std::byte* scratch) const {
-    if (!program_.empty()) run_program(data, at, rows, cols, scratch);
+    if (has_map()) run_program(data, at, rows, cols, scratch);
   }
 
  private:

@@ -30,6 +30,12 @@ inline void fetch_run(const float* run, int64_t floats) {
   }
 }
 
+// The same for runs that start `stride` apart.
+inline void fetch_runs(const float* first, int64_t count, int64_t stride, int64_t floats) {
+  if (stride <= floats) return fetch_run(first, (count - 1) * stride + floats);
+  for (int64_t index = 0; index < count; ++index) fetch_run(first + index * stride, floats);
+}
+
 // What is done to a sum while it is still in a register, in this order.
 struct Finish {
   const float* scale = nullptr;  // one per column

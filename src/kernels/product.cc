@@ -13,11 +13,6 @@ constexpr int64_t kBlockFloats = 104 * 1024;
 constexpr int64_t kMinBlockRows = 8 * kTileRows;
 constexpr int64_t kMaxBlockRows = 44 * kTileRows;
 
-// The size of the parts when `count` is divided evenly into parts of at most `limit`.
-int64_t even_part(int64_t count, int64_t limit) {
-  return count <= limit ? count : ceil_div(count, ceil_div(count, limit));
-}
-
 }  // namespace
 
 Product::Product(const Request& request, const Core& core, size_t own_params, int64_t segments,

@@ -8,6 +8,11 @@
 
 namespace corten::kernels {
 
+// The size of the parts when `count` is divided evenly into parts of at most `limit`.
+inline int64_t even_part(int64_t count, int64_t limit) {
+  return count <= limit ? count : ceil_div(count, ceil_div(count, limit));
+}
+
 // Which GEMM core a product runs on.
 struct Core {
   GemmFn* gemm;

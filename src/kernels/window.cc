@@ -9,7 +9,11 @@ Window::Window(const View& input, std::span<const int64_t> params) : input_(inpu
   expect(input.rank == 5 && size_of(input.type) == 4 && input.has_dense_rows() &&
          params.size() >= kParams);
   std::memcpy(axes_.data(), params.data(), sizeof(axes_));
-  int64_t volume = std::max<int64_t>(input.dims[0], 1);
+  check_axes();
+}
+
+void Window::check_axes() const {
+  int64_t volume = std::max<int64_t>(input_.dims[0], 1);
   for (const Axis& axis : axes_) {
     expect(std::min({axis.outputs, axis.taps, axis.stride, axis.dilation}) > 0 &&
            std::min(axis.pad_before, axis.pad_after) >= 0);
@@ -19,6 +23,13 @@ Window::Window(const View& input, std::span<const int64_t> params) : input_(inpu
         checked_add(checked_mul(axis.outputs, axis.stride), checked_mul(axis.taps, axis.dilation)),
         checked_add(axis.pad_before, axis.pad_after));
   }
+}
+
+Window Window::with_axis(int index, const Axis& axis) const {
+  Window changed = *this;
+  changed.axes_[index] = axis;
+  changed.check_axes();
+  return changed;
 }
 
 Window Window::tiled(int64_t size) const {
@@ -115,6 +126,28 @@ void Window::point_by_pixel(const float* input, int64_t first, int64_t count, co
           }
           for (; tap < wide.taps; ++tap) entries[tap] = padding;
         }
+      }
+    }
+    done += length;
+  }
+}
+
+void Window::fetch(const float* input, int64_t first, int64_t count) const {
+  // Outputs `from` to `from + length` are the first to reach these inputs.
+  const auto fresh = [&](int index, int64_t from, int64_t length) {
+    const Axis& axis = axes_[index];
+    const int64_t last = from * axis.stride + (axis.taps - 1) * axis.dilation - axis.pad_before;
+    return std::pair(std::max<int64_t>(last + 1 - std::min(axis.stride, axis.taps), 0),
+                     std::min(last + (length - 1) * axis.stride + 1, input_.dims[index + 1]));
+  };
+  for (int64_t done = 0; done < count;) {
+    const auto [image, z, y, x, length] = stretch_at(input, first + done, count - done);
+    const auto [left, right] = fresh(2, x, length);
+    for (auto [plane, back] = fresh(0, z, 1); plane < back; ++plane) {
+      for (auto [line, bottom] = fresh(1, y, 1); line < bottom && left < right; ++line) {
+        fetch_runs(
+            image + plane * input_.strides[1] + line * input_.strides[2] + left * input_.strides[3],
+            right - left, input_.strides[3], input_.dims[4]);
       }
     }
     done += length;

@@ -24,6 +24,8 @@ class Window {
   Window() = default;
   Window(const View& input, std::span<const int64_t> params);
 
+  Window with_axis(int index, const Axis& axis) const;
+
   // The window whose pixels are squares of `size` x `size` of this one's, which has no stride.
   Window tiled(int64_t size) const;
 
@@ -45,6 +47,9 @@ class Window {
   void point_by_pixel(const float* input, int64_t first, int64_t count, const float* padding,
                       const float** table) const;
 
+  // Asks for the input that these output pixels are the first to read.
+  void fetch(const float* input, int64_t first, int64_t count) const;
+
   // What an average or a sum is divided by, for `count` output pixels from `first` on.
   void find_divisors(PoolOp op, int64_t first, int64_t count, float* divisors) const;
 
@@ -58,6 +63,7 @@ class Window {
     int64_t length;
   };
   Stretch stretch_at(const float* input, int64_t pixel, int64_t most) const;
+  void check_axes() const;
 
   // How many taps of an output lie in the image, or in the image and its stated padding.
   int64_t taps_within(int index, int64_t output, bool with_padding) const;

@@ -1,6 +1,6 @@
-// Winograd's 3x3 convolution. A tile of n x n outputs takes (n + 2)^2 multiplications per pair of
-// channels instead of 9 n^2: its input and the weights are transformed, multiplied position by
-// position on the GEMM core, and transformed back.
+// Winograd's convolution. Along an axis, n outputs of k taps take n + k - 1 multiplications per
+// pair of channels instead of n k: a tile's input and the weights are transformed, multiplied
+// position by position on the GEMM core, and transformed back. A 3x3 window has square tiles.
 #pragma once
 
 #include "kernels/gemm.h"
@@ -67,6 +67,69 @@ struct FewTiles {
   float* products;  // [positions, kTiles, 16]
   int64_t position_stride;
   int64_t tile_stride;
+  // The tiles are two by two, and the image ends before their last line and column of outputs,
+  // which alone need the last row and column of positions.
+  bool is_trimmed;
+};
+
+// How the taps of one axis are cut into parts that all use the six points of tiles of 4, so that
+// their products add up before they are transformed back. A part's taps lie a stride apart.
+struct AxisCut {
+  static constexpr int64_t kPositions = 6;
+  static constexpr int64_t kMostTaps = 16;
+
+  static bool is_possible(int64_t taps, int64_t stride, int64_t dilation) {
+    return taps > stride && taps <= kMostTaps && (stride == 1 || dilation == 1);
+  }
+  // The cut with the fewest products for each output.
+  static AxisCut of(int64_t taps, int64_t stride);
+
+  int64_t part_taps() const { return kPositions + 1 - size; }
+  // A part with fewer taps has no weight at the last position.
+  int64_t products() const { return (kPositions - 1) * parts + full_parts; }
+  // How many inputs along the axis a tile reads.
+  int64_t reach() const { return std::ranges::max(first_taps) + (kPositions - 1) * stride + 1; }
+
+  int64_t taps;
+  int64_t stride;
+  int64_t size;  // of a tile: 3, 4 or 5 outputs
+  int64_t parts = 0;
+  int64_t full_parts = 0;  // which come first
+  std::array<uint8_t, kMostTaps> first_taps{};
+};
+
+// From packed weights [panels, taps * run, 16] to [positions, panels, parts * run, 16].
+void transform_axis_weights(const AxisCut& cut, int64_t panels, int64_t run, const float* packed,
+                            float* transformed);
+
+// One part's input for some tiles: pixels[position * pixel_step + tile] points to its channels.
+struct AxisInputs {
+  const float* const* pixels;
+  int64_t pixel_step;
+  int64_t tiles;
+  int64_t channels;
+  float* transformed;  // [positions, tiles, channels]
+  int64_t tile_stride;
+  int64_t position_stride;
+};
+
+// A tile's first output pixel, and how many of its pixels lie in the image.
+struct AxisTile {
+  int64_t pixel;
+  int64_t pixels;
+};
+
+struct AxisOutputs {
+  int64_t size;
+  std::span<const AxisTile> tiles;  // at most 32
+  int64_t pixel_step;               // within a tile
+  const float* products;            // [positions, tiles, channels], readable to a whole panel
+  int64_t position_stride;
+  int64_t tile_stride;
+  int64_t channels;
+  float* out;
+  int64_t pixel_stride;
+  Finish finish;
 };
 
 // There are no plain builds: the reference is direct convolution. The second returns whether every
@@ -77,5 +140,11 @@ using FewTilesFn = void(const FewTiles&);
 extern const Variants<TileInputFn> kTransformInput;
 extern const Variants<TileOutputFn> kTransformOutput;
 extern const Variants<FewTilesFn> kMultiplyFewTiles;
+
+// The second returns a bit for each tile that has a sum that is not finite.
+using AxisInputFn = void(const AxisInputs&);
+using AxisOutputFn = uint32_t(const AxisOutputs&);
+extern const Variants<AxisInputFn> kTransformAxisInputs;
+extern const Variants<AxisOutputFn> kTransformAxisOutputs;
 
 }  // namespace corten::kernels

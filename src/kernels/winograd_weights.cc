@@ -5,7 +5,7 @@
 namespace corten::kernels {
 namespace {
 
-using Factors = std::array<double, 3>;
+using Factors = std::array<double, 4>;
 
 // For each point p, the filter's polynomial at p, times p's scale.
 std::vector<Factors> filter_transform(int64_t tile) {
@@ -14,9 +14,9 @@ std::vector<Factors> filter_transform(int64_t tile) {
   for (size_t index = 0; index < kPoints.size(); ++index) {
     const double point = kPoints[index];
     const double scale = kPointScales[index];
-    rows.push_back({scale, scale * point, scale * point * point});
+    rows.push_back({scale, scale * point, scale * point * point, scale * point * point * point});
   }
-  rows.push_back({0, 0, 1});
+  rows.emplace_back()[AxisCut::kPositions - tile] = 1;
   return rows;
 }
 
@@ -40,6 +40,46 @@ void transform_weights(int64_t tile, int64_t panels, int64_t channels, const flo
           out[at] = sum;
         }
         out += panels * count;
+      }
+    }
+  }
+}
+
+AxisCut AxisCut::of(int64_t taps, int64_t stride) {
+  const auto with_size = [&](int64_t size) {
+    AxisCut cut{taps, stride, size};
+    for (const bool is_full : {true, false}) {
+      for (int64_t first = 0; first < taps; ++first) {
+        if (first / stride % cut.part_taps() != 0) continue;
+        if ((first + (cut.part_taps() - 1) * stride < taps) != is_full) continue;
+        cut.first_taps[cut.parts++] = static_cast<uint8_t>(first);
+        cut.full_parts += is_full ? 1 : 0;
+      }
+    }
+    return cut;
+  };
+  // Every position needs a sum, so one part must be full.
+  return std::min({with_size(5), with_size(4), with_size(3)},
+                  [](const AxisCut& a, const AxisCut& b) {
+                    return a.full_parts > 0 && a.products() * b.size < b.products() * a.size;
+                  });
+}
+
+void transform_axis_weights(const AxisCut& cut, int64_t panels, int64_t run, const float* packed,
+                            float* transformed) {
+  const int64_t count = run * kPanelCols;
+  for (const Factors& factors : filter_transform(cut.size)) {
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      for (const int64_t first : std::span(cut.first_taps).first(cut.parts)) {
+        const float* taps = packed + (panel * cut.taps + first) * count;
+        const int64_t present = std::min(cut.part_taps(), ceil_div(cut.taps - first, cut.stride));
+        for (int64_t at = 0; at < count; ++at) {
+          double sum = 0;
+          for (int64_t tap = 0; tap < present; ++tap) {
+            sum += factors[tap] * taps[tap * cut.stride * count + at];
+          }
+          *transformed++ = static_cast<float>(sum);
+        }
       }
     }
   }

@@ -137,8 +137,8 @@ TEST(Kernels, WinogradOnAFewTiles) {
     Trial t(seed);
     const int64_t channels = t.random.between(16, 100);
     const int64_t outputs = t.random.between(1, 140);
-    const auto [height, width] =
-        t.random.pick<std::pair<int64_t, int64_t>>({{7, 7}, {8, 5}, {3, 11}, {15, 2}});
+    const auto [height, width] = t.random.pick<std::pair<int64_t, int64_t>>(
+        {{7, 7}, {5, 6}, {8, 7}, {8, 5}, {3, 11}, {15, 2}});
     const int64_t batch = t.random.between(1, 3);
     const std::string x = t.feed({batch, channels, height, width});
     if (seed % 4 == 0) t.inputs[0].values<float>().back() = INFINITY;
@@ -146,6 +146,71 @@ TEST(Kernels, WinogradOnAFewTiles) {
         t.op("Conv", {x, t.constant(t.random.floats({outputs, channels, 3, 3}, 0.1F))},
              {{"pads", Ints{1, 1, 1, 1}}});
     t.check(t.finish(y, {batch, outputs, height, width}, {outputs, 1, 1}), 2e-5);
+  }
+}
+
+TEST(Kernels, WinogradAlongOneAxis) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    Trial t(seed);
+    const int64_t channels = seed % 20 == 0 ? 400 : t.random.between(16, 36);
+    const int64_t outputs = t.random.between(17, 80);
+    const int64_t axes = seed % 20 == 0 ? 1 : t.random.pick({1, 2, 2, 3});
+    const int64_t cut_axis = t.random.between(0, axes - 1);
+    Ints size = {t.random.between(1, 2), channels};
+    Ints output = {size[0], outputs};
+    Ints filter = {outputs, channels};
+    Ints strides;
+    Ints dilations;
+    Ints pads(2 * axes);
+    for (int64_t axis = 0; axis < axes; ++axis) {
+      const bool is_cut = axis == cut_axis;
+      const int64_t taps = is_cut ? t.random.pick({2, 3, 4, 5, 7, 11, 16})
+                                  : t.random.between(1, axis < cut_axis ? 1 : 2);
+      strides.push_back(is_cut && taps == 2 ? 1 : t.random.pick({1, 1, 2}));
+      dilations.push_back(strides[axis] == 1 ? t.random.pick({1, 1, 2, 5}) : 1);
+      pads[axis] = t.random.between(0, taps - 1);
+      pads[axis + axes] = t.random.between(0, taps - 1);
+      const int64_t span = (taps - 1) * dilations[axis] + 1;
+      const int64_t more =
+          is_cut ? t.random.between(0, 120 / (axes * axes)) : t.random.between(0, 4);
+      filter.push_back(taps);
+      size.push_back(span + more);
+      output.push_back((more + pads[axis] + pads[axis + axes]) / strides[axis] + 1);
+    }
+    const std::string x = t.feed(size);
+    for (const float special : {INFINITY, NAN}) {
+      if (seed % 3 == 0) {
+        t.inputs[0].data<float>()[t.random.between(0, t.inputs[0].size() - 1)] = special;
+      }
+    }
+    const std::string y = t.op("Conv", {x, t.constant(t.random.floats(filter, 0.1F))},
+                               {{"strides", strides}, {"dilations", dilations}, {"pads", pads}});
+    Ints by_channel(axes + 1, 1);
+    by_channel[0] = outputs;
+    t.check(t.finish(y, output, by_channel), 2e-5);
+    EXPECT_NE(join(operations(load(t.model()))).find("winograd_conv"), std::string::npos);
+  }
+}
+
+TEST(Kernels, WinogradAlongOneAxisInBands) {
+  for (uint32_t seed = 0; seed < 12; ++seed) {
+    Trial t(seed);
+    const int64_t stride = t.random.between(1, 2);
+    const std::string x = t.feed({2, 3, t.random.between(20, 40) * stride, 60}, 1);
+    if (seed % 4 == 0) t.inputs[0].values<float>()[t.random.between(0, 999)] = INFINITY;
+    const std::string y =
+        t.op("Conv", {x, t.constant(t.random.floats({seed % 2 == 0 ? 130 : 32, 3, 7, 7}, 0.1F))},
+             {{"strides", Ints{stride, stride}},
+              {"dilations", Ints{stride == 1 ? t.random.between(1, 2) : 1, 1}},
+              {"pads", Ints(4, 3)}});
+    t.check(t.op(t.random.coin() ? "MaxPool" : "AveragePool", {t.op("Tanh", {y})},
+                 {{"kernel_shape", Ints{3, 3}},
+                  {"strides", Ints{t.random.pick({1, 2, 2, 7}), 2}},
+                  {"pads", Ints(4, t.random.between(0, 1))}}),
+            2e-5);
+    const std::string steps = join(operations(load(t.model())), "; ");
+    EXPECT_NE(steps.find("winograd_conv 7x7"), std::string::npos) << steps;
+    EXPECT_NE(steps.find("tanh, "), std::string::npos) << steps;
   }
 }
 

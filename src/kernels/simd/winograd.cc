@@ -51,10 +51,15 @@ HWY_INLINE void collect(const Float* m, Float* y) {
     const Float far_sum = hn::Add(m[3], m[4]);
     const Float far_difference = hn::Sub(m[3], m[4]);
     y[0] = hn::Add(hn::Add(m[0], near_sum), far_sum);
-    y[1] = plus(hn::Mul(near_difference, splat(kNearPoint)), kFarPoint, far_difference);
-    y[2] = plus(hn::Mul(near_sum, splat(kNear2)), kFar2, far_sum);
-    y[3] =
-        plus(plus(m[5], kNear2 * kNearPoint, near_difference), kFar2 * kFarPoint, far_difference);
+    float near = 1;
+    float far = 1;
+    unrolled<kTile - 1>([&](int before) CORTEN_INLINE_LAMBDA {
+      near *= kNearPoint;
+      far *= kFarPoint;
+      const Float own = before % 2 == 0 ? near_difference : near_sum;
+      y[before + 1] = plus(before + 2 == kTile ? plus(m[5], near, own) : hn::Mul(own, splat(near)),
+                           far, before % 2 == 0 ? far_difference : far_sum);
+    });
   }
 }
 
@@ -83,10 +88,25 @@ void transform_tile_input(const TileInput args) {
   });
 }
 
+// The witness becomes NaN if a sum is not finite.
+template <int kTile, class Access>
+HWY_INLINE void finish_line(const Finish& finish, const Float (&sums)[kTile],
+                            const Patch<Access>& patch, float* out, int64_t stride,
+                            Float& witness) {
+  Float total = splat(0);
+  Float pixels[kTile][1];
+  unrolled<kTile>([&](int x) CORTEN_INLINE_LAMBDA {
+    pixels[x][0] = sums[x];
+    if (x < patch.rows) total = hn::Add(total, sums[x]);
+  });
+  finish_floats(finish, pixels, patch, out, stride);
+  witness = plus(witness, 0, total);
+}
+
 template <int kTile>
 bool transform_tile_output(const TileOutput args) {
   constexpr int kSide = kTile + 2;
-  Float witness = splat(0);  // becomes NaN if a sum is not finite
+  Float witness = splat(0);
   for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
     Float columns[kSide][kTile];
     Float line[kSide];
@@ -102,25 +122,72 @@ bool transform_tile_output(const TileOutput args) {
       Float sums[kTile];
       for (int x = 0; x < kSide; ++x) line[x] = columns[x][y];
       collect<kTile>(line, sums);
-      Float total = splat(0);
-      Float pixels[kTile][1];
-      unrolled<kTile>([&](int x) CORTEN_INLINE_LAMBDA {
-        pixels[x][0] = sums[x];
-        if (x < args.cols) total = hn::Add(total, sums[x]);
-      });
-      finish_floats(args.finish, pixels,
-                    Patch<decltype(access)>{y * args.image_width, at, args.cols, access}, args.out,
-                    args.pixel_stride);
-      witness = plus(witness, 0, total);
+      finish_line(args.finish, sums,
+                  Patch<decltype(access)>{y * args.image_width, at, args.cols, access}, args.out,
+                  args.pixel_stride, witness);
     }
   });
   return hn::AllFalse(kTag, hn::IsNaN(witness));
 }
 
+void transform_axis_inputs(const AxisInputs& shared_args) {
+  const AxisInputs args = shared_args;
+  for (int64_t tile = 0; tile < args.tiles; ++tile) {
+    std::array<const float*, AxisCut::kPositions> pixels;
+    unrolled<AxisCut::kPositions>([&](int position) CORTEN_INLINE_LAMBDA {
+      pixels[position] = args.pixels[position * args.pixel_step + tile];
+    });
+    float* transformed = args.transformed + tile * args.tile_stride;
+    for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      Float line[AxisCut::kPositions];
+      Float results[AxisCut::kPositions];
+      unrolled<AxisCut::kPositions>([&](int position) CORTEN_INLINE_LAMBDA {
+        line[position] = access.load(kTag, pixels[position] + at);
+      });
+      spread<4>(line, results);
+      unrolled<AxisCut::kPositions>([&](int position) CORTEN_INLINE_LAMBDA {
+        access.store(results[position], kTag, transformed + position * args.position_stride + at);
+      });
+    });
+  }
+}
+
+template <int kTile>
+uint32_t transform_outputs_along(const AxisOutputs args) {
+  uint32_t not_finite = 0;
+  for (size_t index = 0; index < args.tiles.size(); ++index) {
+    const AxisTile tile = args.tiles[index];
+    Finish finish = args.finish;
+    if (finish.addend != nullptr) finish.addend += tile.pixel * finish.addend_stride;
+    finish.addend_stride *= args.pixel_step;
+    Float witness = splat(0);
+    for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      Float line[AxisCut::kPositions];
+      unrolled<AxisCut::kPositions>([&](int position) CORTEN_INLINE_LAMBDA {
+        line[position] = hn::Load(
+            kTag, args.products + position * args.position_stride + index * args.tile_stride + at);
+      });
+      Float sums[kTile];
+      collect<kTile>(line, sums);
+      finish_line(finish, sums, Patch<decltype(access)>{0, at, tile.pixels, access},
+                  args.out + tile.pixel * args.pixel_stride, args.pixel_step * args.pixel_stride,
+                  witness);
+    });
+    if (!hn::AllFalse(kTag, hn::IsNaN(witness))) not_finite |= 1U << index;
+  }
+  return not_finite;
+}
+
+uint32_t transform_axis_outputs(const AxisOutputs& args) {
+  return args.size == 3   ? transform_outputs_along<3>(args)
+         : args.size == 4 ? transform_outputs_along<4>(args)
+                          : transform_outputs_along<5>(args);
+}
+
 #if HWY_TARGET == HWY_AVX3
 // One chunk's share of a row of positions. `down(taps)` gives a column of the filter at that row's
 // point, without the point's scale.
-template <class Down>
+template <bool kIsTrimmed, int kTiles, class Down>
 HWY_INLINE void multiply_position_row(const FewTiles& args, int64_t first, int row,
                                       uintptr_t& upcoming, const Down& down) {
   constexpr int kSide = 6;
@@ -138,6 +205,7 @@ HWY_INLINE void multiply_position_row(const FewTiles& args, int64_t first, int r
     upcoming += 96;
     const auto add = [&](int position, Float weight) CORTEN_INLINE_LAMBDA {
       unrolled<FewTiles::kTiles>([&](int tile) CORTEN_INLINE_LAMBDA {
+        if (tile >= kTiles || (kIsTrimmed && position + 1 == kSide && tile % 2 == 1)) return;
         Float& sum = sums[position][tile];
         sum = plus(sum, inputs[(position * FewTiles::kTiles + tile) * FewTiles::kChunk], weight);
         asm volatile("" : "+v"(sum.raw));  // in any other order, the registers run out
@@ -164,19 +232,19 @@ HWY_INLINE void multiply_position_row(const FewTiles& args, int64_t first, int r
   });
 }
 
-void multiply_few_tiles(const FewTiles& shared_args) {
-  const FewTiles args = shared_args;
+template <bool kIsTrimmed>
+void multiply_tiles(const FewTiles args) {
+  constexpr int kAll = FewTiles::kTiles;
   auto upcoming = reinterpret_cast<uintptr_t>(args.weights + 9 * args.channels * kPanelCols);
+  // At 0 and infinity, a polynomial is one of its terms.
+  const auto term = [](int64_t index) {
+    return [index](const float* taps, int64_t stride)
+               CORTEN_INLINE_LAMBDA { return hn::LoadU(kTag, taps + index * stride); };
+  };
   for (int64_t first = 0; first < args.channels; first += FewTiles::kChunk) {
-    for (int row = 0; row < 6; ++row) {
-      if (row == 0 || row == 5) {  // at 0 and infinity, a polynomial is one of its terms
-        multiply_position_row(args, first, row, upcoming,
-                              [&](const float* taps, int64_t stride) CORTEN_INLINE_LAMBDA {
-                                return hn::LoadU(kTag, taps + (row == 0 ? 0 : 2 * stride));
-                              });
-        continue;
-      }
-      multiply_position_row(
+    multiply_position_row<kIsTrimmed, kAll>(args, first, 0, upcoming, term(0));
+    for (int row = 1; row < 5; ++row) {
+      multiply_position_row<kIsTrimmed, kAll>(
           args, first, row, upcoming,
           [point = kPoints[row]](const float* taps, int64_t stride) CORTEN_INLINE_LAMBDA {
             return plus(
@@ -184,7 +252,12 @@ void multiply_few_tiles(const FewTiles& shared_args) {
                 plus(hn::LoadU(kTag, taps + stride), point, hn::LoadU(kTag, taps + 2 * stride)));
           });
     }
+    multiply_position_row<kIsTrimmed, kIsTrimmed ? 2 : kAll>(args, first, 5, upcoming, term(2));
   }
+}
+
+void multiply_few_tiles(const FewTiles& args) {
+  args.is_trimmed ? multiply_tiles<true>(args) : multiply_tiles<false>(args);
 }
 #endif
 
@@ -204,6 +277,9 @@ namespace corten::kernels {
 
 const Variants<TileInputFn> kTransformInput = CORTEN_VARIANTS(nullptr, transform_input);
 const Variants<TileOutputFn> kTransformOutput = CORTEN_VARIANTS(nullptr, transform_output);
+const Variants<AxisInputFn> kTransformAxisInputs = CORTEN_VARIANTS(nullptr, transform_axis_inputs);
+const Variants<AxisOutputFn> kTransformAxisOutputs =
+    CORTEN_VARIANTS(nullptr, transform_axis_outputs);
 #if HWY_ARCH_X86
 const Variants<FewTilesFn> kMultiplyFewTiles = {
     {nullptr, nullptr, nullptr, N_AVX3::multiply_few_tiles}};
