@@ -86,6 +86,18 @@ def test_large_products_are_as_accurate_as_their_terms(x, w):
     assert alone.tobytes() == y[5].tobytes()
 
 
+@pytest.mark.parametrize(("taps", "stride"), [(2, 1), (3, 1), (3, 2), (5, 1), (7, 2), (16, 1)])
+def test_long_convolutions_are_as_accurate_as_their_terms(tmp_path, taps, stride):
+    x, w = 3 + floats(3, 64, 203), floats(48, 64, taps, seed=1)
+    y, model = run(f"y = Conv<strides = [{stride}]>(x, w)", x, w=w)
+    assert any(step.startswith("winograd") for step in steps_of(save(tmp_path, model)))
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(float), taps, 2)[:, :, ::stride]
+    exact, terms = (np.einsum("ncxt,oct->nox", f(windows), f(w)) for f in (np.positive, np.abs))
+    assert (np.abs(y - exact) <= 3 * (64 * taps) ** 0.5 * 2.0**-24 * terms).all()
+    alone, _ = run(f"y = Conv<strides = [{stride}]>(x, w)", x[1:2], w=w)
+    assert alone.tobytes() == y[1].tobytes()
+
+
 @pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize(
     "body",
