@@ -52,8 +52,7 @@ class Winograd {
     }
     products_.for_units(task, [&](const Unit& unit, bool is_new) {
       if (is_new) transform_inputs(data, unit, scratch);
-      few_tiles_ != nullptr ? multiply_few(data, unit.strip, scratch)
-                            : multiply(data, unit, scratch);
+      few_tiles_ != nullptr ? multiply_few(data, unit, scratch) : multiply(data, unit, scratch);
       transform_outputs(data, unit, scratch);
     });
   }
@@ -110,12 +109,15 @@ class Winograd {
     }
   }
 
-  void multiply_few(Data data, int64_t strip, std::byte* scratch) const {
-    const int64_t first = strip * kStripCols;
+  void multiply_few(Data data, const Unit& unit, std::byte* scratch) const {
+    // In a batch, a block may start in the middle of an image.
+    const bool is_trimmed = std::min(height_, width_) > 4 && std::max(height_, width_) < 8 &&
+                            unit.first % FewTiles::kTiles == 0;
+    const int64_t first = unit.strip * kStripCols;
     for (int64_t col = first; col < std::min(first + kStripCols, outputs_); col += kPanelCols) {
       few_tiles_({as<float>(scratch + chunks_at_), as<float>(data[2]) + col * 9 * channels_,
                   channels_, products_.products(scratch) + col - first, products_.product_stride(),
-                  kStripCols, std::min(height_, width_) > 4 && std::max(height_, width_) < 8});
+                  kStripCols, is_trimmed});
     }
   }
 

@@ -139,7 +139,7 @@ TEST(Kernels, WinogradOnAFewTiles) {
     const int64_t outputs = t.random.between(1, 140);
     const auto [height, width] = t.random.pick<std::pair<int64_t, int64_t>>(
         {{7, 7}, {5, 6}, {8, 7}, {8, 5}, {3, 11}, {15, 2}});
-    const int64_t batch = t.random.between(1, 3);
+    const int64_t batch = 1 + seed % 5;
     const std::string x = t.feed({batch, channels, height, width});
     if (seed % 4 == 0) t.inputs[0].values<float>().back() = INFINITY;
     const std::string y =
