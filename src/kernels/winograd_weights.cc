@@ -73,12 +73,13 @@ void transform_axis_weights(const AxisCut& cut, int64_t panels, int64_t run, con
       for (const int64_t first : std::span(cut.first_taps).first(cut.parts)) {
         const float* taps = packed + (panel * cut.taps + first) * count;
         const int64_t present = std::min(cut.part_taps(), ceil_div(cut.taps - first, cut.stride));
-        for (int64_t at = 0; at < count; ++at) {
-          double sum = 0;
+        for (int64_t at = 0; at < count; at += kPanelCols) {
+          std::array<double, kPanelCols> sums{};
           for (int64_t tap = 0; tap < present; ++tap) {
-            sum += factors[tap] * taps[tap * cut.stride * count + at];
+            const float* line = taps + tap * cut.stride * count + at;
+            for (int col = 0; col < kPanelCols; ++col) sums[col] += factors[tap] * line[col];
           }
-          *transformed++ = static_cast<float>(sum);
+          for (const double sum : sums) *transformed++ = static_cast<float>(sum);
         }
       }
     }
