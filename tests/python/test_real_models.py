@@ -34,7 +34,7 @@ def test_minilm_is_fused():
 def test_resnet50_is_fused():
     steps = steps_of(download(models.resnet, 50))
     assert sum(step.endswith("+ bias + add + relu") for step in steps) == 16
-    assert "conv 7x7/2 + bias + relu, max_pool 3x3/2" in steps
+    assert "winograd_conv 7x7/2 + bias + relu, max_pool 3x3/2" in steps
     assert Counter(step.split()[0] for step in steps if "conv" not in step) == {
         "copy": 5,  # the input and its four borders
         "reduce:": 1,
