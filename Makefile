@@ -5,9 +5,8 @@ VENV := build/venv
 PYTHON := $(VENV)/bin/python
 WITH_CORTEN := PYTHONPATH=$(CURDIR)/$(BUILD)/python PATH="$(CURDIR)/$(BUILD)/bin:$$PATH"
 CONFIGURE := cmake $(if $(CI),-DCMAKE_COMPILE_WARNING_AS_ERROR=ON) --preset
-CLANG := 19
-# From this release on it skips system headers, which makes it five times as fast.
-TIDY := clang-tidy-22
+CLANG := 22
+TIDY := clang-tidy-$(CLANG)
 CPP_FILES = $(shell git ls-files '*.cc' '*.cpp' '*.h' '*.c')
 
 .PHONY: build demo test bench lint format operator-list pool-test thread-test address-test cross export-test zoo zoo-models package-test ray-test soak fuzz fuzzers clang survey bench-libraries clean tools dev
@@ -24,7 +23,7 @@ test: dev
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(WITH_CORTEN) $(PYTHON) -m pytest
 
-bench: dev zoo-models 
+bench: dev zoo-models
 	$(BUILD)/bin/corten_bench
 	$(WITH_CORTEN) $(PYTHON) bench/compare.py $(BENCH_FLAGS)
 	set -e; for part in startup load_time precision decode throughput operators; do $(WITH_CORTEN) $(PYTHON) bench/$$part.py; done
@@ -46,8 +45,8 @@ lint: dev
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
-	run-$(TIDY) -quiet -p $(BUILD) '^$(CURDIR)/(src|tests|bench|examples)/'
-	$(TIDY) --quiet tests/fuzz/*.cc -- -std=c++20 -Iinclude -Isrc $$(printf -- '-isystem %s ' $(BUILD)/headers/*)
+	run-$(TIDY) -quiet -p $(BUILD) '^$(CURDIR)/($(BUILD)/)?(src|tests|bench|examples)/'
+	$(TIDY) --quiet tests/fuzz/*.cc -- -std=c++23 -Iinclude -Isrc $$(printf -- '-isystem %s ' $(BUILD)/headers/*)
 
 format: $(VENV)/test.stamp
 	tools/need clang-format-$(CLANG)

@@ -171,7 +171,7 @@ void cold_caches() {
   };
   std::vector<Link> links(2048);
   std::vector<size_t> order(links.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::shuffle(order, std::mt19937());  // NOLINT(cert-msc51-cpp)
   for (size_t at = 0; at < order.size(); ++at) {
     links[order[at]].next = &links[order[(at + 1) % order.size()]];

@@ -102,23 +102,19 @@ corten_dependency(highway FIND hwy/base.h MATCH "define HWY_MINOR ([4-9]|[1-9][0
 corten_dependency(protozero FIND protozero/pbf_reader.hpp USE protozero
                   DEBIAN libprotozero-dev GIT https://github.com/mapbox/protozero.git TAG v1.7.1)
 corten_dependency(xxhash FIND xxhash.h MATCH "define XXH_VERSION_MINOR +([89]|[1-9][0-9])" USE xxhash.h
-                  DEBIAN libxxhash-dev CONDA xxhash GIT https://github.com/Cyan4973/xxHash.git TAG v0.8.1)
+                  DEBIAN libxxhash-dev CONDA xxhash GIT https://github.com/Cyan4973/xxHash.git TAG v0.8.3)
 
 corten_dependency(json FIND nlohmann/json.hpp USE nlohmann DEBIAN nlohmann-json3-dev CONDA nlohmann_json
-                  GIT https://github.com/nlohmann/json.git TAG v3.11.2)
+                  GIT https://github.com/nlohmann/json.git TAG v3.12.0)
 if(CORTEN_BUILD_CLI)
   corten_dependency(cli11 FIND CLI/Version.hpp MATCH "define CLI11_VERSION_MAJOR 2" USE CLI
-                    DEBIAN libcli11-dev CONDA cli11 GIT https://github.com/CLIUtils/CLI11.git TAG v2.1.2)
-  corten_dependency(fmt FIND fmt/format.h USE fmt
-                    DEBIAN libfmt-dev CONDA fmt GIT https://github.com/fmtlib/fmt.git TAG 9.1.0)
-  target_compile_definitions(corten_fmt INTERFACE FMT_HEADER_ONLY)
+                    DEBIAN libcli11-dev CONDA cli11 GIT https://github.com/CLIUtils/CLI11.git TAG v2.7.2)
   corten_dependency(stb FIND stb_image_resize.h USE stb_image.h stb_image_resize.h DEBIAN libstb-dev
                     GIT https://github.com/nothings/stb.git TAG 8b5f1f37b5b75829fc72d38e7b5d4bcbf8a26d55)
 endif()
 
-
 if(CORTEN_BUILD_TESTS)
   # From source, so that cross and sanitizer builds get their own.
   corten_dependency(googletest FIND googletest/src/gtest-all.cc DEBIAN googletest
-                    GIT https://github.com/google/googletest.git TAG release-1.12.1)
+                    GIT https://github.com/google/googletest.git TAG v1.18.0)
 endif()

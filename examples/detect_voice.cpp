@@ -2,7 +2,7 @@
 //
 //   shapes="--shape input=1,576 --shape state=2,1,128 --fix sr=16000"
 //   corten aot silero_vad.onnx --class Vad -o vad $shapes
-//   g++ -std=c++20 -I. detect_voice.cpp vad.o $(corten config --aot-flags)
+//   g++ -std=c++23 -I. detect_voice.cpp vad.o $(corten config --aot-flags)
 #include <algorithm>
 #include <cstdio>
 

@@ -1,5 +1,6 @@
 # Each layer is a target that sees the public headers, its own, and those of the layers that it USES.
-# An include that crosses the layers the wrong way is not found.
+# An include that crosses the layers the wrong way is not found. Its files are compiled several at a
+# time, because the standard library's headers and templates would take most of each one's time.
 function(corten_layer name)
   cmake_parse_arguments(arg "" "" "USES;NEEDS" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
@@ -12,7 +13,7 @@ function(corten_layer name)
   list(TRANSFORM arg_USES PREPEND corten_layer_)
   list(TRANSFORM arg_NEEDS PREPEND corten_)
   target_link_libraries(corten_layer_${name} PUBLIC ${arg_USES} PRIVATE ${arg_NEEDS})
-  set_target_properties(corten_layer_${name} PROPERTIES OPTIMIZE_DEPENDENCIES ON)
+  set_target_properties(corten_layer_${name} PROPERTIES OPTIMIZE_DEPENDENCIES ON UNITY_BUILD ON)
 endfunction()
 
 corten_layer(base)
@@ -27,11 +28,8 @@ corten_layer(api USES compiler onnx NEEDS protozero xxhash)
 corten_layer(tools USES base NEEDS json)
 corten_layer(c USES base)
 
-# Reading the standard headers is much of these layers' build time.
-target_precompile_headers(corten_layer_graph PRIVATE graph/builder.h)
-target_precompile_headers(corten_layer_onnx PRIVATE onnx/lowering.h)
-target_precompile_headers(corten_layer_compiler PRIVATE compiler/rewrite.h)
-target_precompile_headers(corten_layer_api PRIVATE <corten/corten.h>)
+# Highway includes each vector source again by name, and the loops around them are tuned file by file.
+set_target_properties(corten_layer_kernels PROPERTIES UNITY_BUILD OFF)
 
 file(READ tools/profile_page.html page)
 file(CONFIGURE OUTPUT page/profile_page.h @ONLY
@@ -123,13 +121,10 @@ function(corten_front target library_folder)
 endfunction()
 
 if(CORTEN_BUILD_CLI)
-  corten_layer(cli USES base NEEDS cli11 fmt json stb)
-  target_precompile_headers(corten_layer_cli PRIVATE cli/commands.h <fmt/format.h>)
-  # Only pictures take the command's own time. They must not see the precompiled fmt: in an
-  # unoptimised build, its pragma breaks the intrinsics that stb includes.
+  corten_layer(cli USES base NEEDS cli11 json stb)
+  # Only pictures take the command's own time.
   target_compile_options(corten_layer_cli PRIVATE $<$<CONFIG:Release>:-Os>)
-  set_source_files_properties(cli/picture.cc cli/stb.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-                              COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+  set_source_files_properties(cli/picture.cc cli/stb.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
   add_executable(corten_cli $<TARGET_OBJECTS:corten_layer_cli>)
   add_executable(corten::cli ALIAS corten_cli)
   corten_front(corten_cli ../lib)
@@ -144,6 +139,7 @@ if(CORTEN_BUILD_PYTHON)
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB sources CONFIGURE_DEPENDS python/*.cc)
   nanobind_add_module(_corten NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+  set_target_properties(_corten PROPERTIES UNITY_BUILD ON)
   target_include_directories(_corten PRIVATE .)
   target_link_libraries(_corten PRIVATE Python::NumPy)
   corten_front(_corten lib)

@@ -37,7 +37,7 @@ enum class DType : uint8_t {
   kInt2 = 26,
 };
 
-// Storage for the two 16-bit float formats, which C++20 lacks.
+// Storage for the two 16-bit float formats, which not every target of the compiler has.
 struct Float16 {
   uint16_t bits;
 };

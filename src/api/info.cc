@@ -107,7 +107,7 @@ std::string draw(const Topology& topology) {
       parts.push_back({describe(cache), cache.cpus});
     }
   }
-  const bool is_hybrid = std::ranges::count(topology.cores, CoreKind::kEfficiency, &Core::kind) > 0;
+  const bool is_hybrid = std::ranges::contains(topology.cores, CoreKind::kEfficiency, &Core::kind);
   for (const Core& core : topology.cores) {
     const char* kind = !is_hybrid                           ? ""
                        : core.kind == CoreKind::kEfficiency ? "efficiency "

@@ -20,7 +20,7 @@ fs::path find_beside(const fs::path& model, std::string_view location) {
   const fs::path folder = fs::canonical(fs::absolute(model).parent_path(), error);
   const fs::path named = (folder / location).lexically_normal();
   const fs::path real = fs::weakly_canonical(named, error);
-  if (location.find('\0') != std::string_view::npos || !is_within(named, folder) ||
+  if (location.contains('\0') || !is_within(named, folder) ||
       (!is_within(real, folder) && !is_within(real, fs::canonical(model, error).parent_path()))) {
     fail(ErrorKind::kInvalidModel, "the external data '", location,
          "' lies outside the model's folder");

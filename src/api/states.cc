@@ -15,7 +15,7 @@ void States::bind(size_t input, size_t output, const Tensor& initial) {
   }
   const auto bound = std::ranges::find(states_, input, &State::input);
   if (bound != states_.end() ? bound->output != output
-                             : std::ranges::count(states_, output, &State::output) > 0) {
+                             : std::ranges::contains(states_, output, &State::output)) {
     fail(ErrorKind::kInvalidArgument, "input '", fed.name, "' or output '", result.name,
          "' is already part of another state");
   }

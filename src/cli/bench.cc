@@ -1,3 +1,6 @@
+#include <cmath>
+#include <print>
+
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/progress.h"
@@ -9,24 +12,24 @@ namespace corten::cli {
 namespace {
 
 std::string setting_of(const BenchReport& report) {
-  return report.streams > 1 ? fmt::format("--mode throughput --streams {} --threads {}",
+  return report.streams > 1 ? std::format("--mode throughput --streams {} --threads {}",
                                           report.streams, report.threads)
-                            : fmt::format("--threads {}", report.threads);
+                            : std::format("--threads {}", report.threads);
 }
 
 void warn_of_noise(const Timing& timing) {
   if (timing.is_noisy()) {
-    fmt::print(
+    std::print(
         "The machine was too noisy to trust these figures: the median moved by {:.0f}% during the "
         "run.\n",
         100 * timing.drift);
   }
 }
 
-void print(const BenchReport& report) {
+void print_report(const BenchReport& report) {
   const Timing& timing = report.timing;
   const auto line = [](std::string_view name, const std::string& text) {
-    fmt::print("{:<14}{}\n", name, text);
+    std::println("{:<14}{}", name, text);
   };
   for (const TensorInfo& input : report.inputs) {
     line("Input", printable(cat(input.name, ": ", input)));
@@ -35,36 +38,36 @@ void print(const BenchReport& report) {
   line("Caches", report.cache_note.empty() ? "warm" : "cold; " + report.cache_note);
   line("Load", format_time(1000 * report.load_ms));
   line("First result", format_time(1000 * report.first_result_ms));
-  line("Latency", fmt::format("p50 {}, p90 {}, p99 {}, min {}, max {}", format_time(timing.p50),
+  line("Latency", std::format("p50 {}, p90 {}, p99 {}, min {}, max {}", format_time(timing.p50),
                               format_time(timing.p90), format_time(timing.p99),
                               format_time(timing.min), format_time(timing.max)));
   line("Throughput",
-       fmt::format("{:.1f} calls/s, over {} calls", timing.calls_per_second, timing.calls));
+       std::format("{:.1f} calls/s, over {} calls", timing.calls_per_second, timing.calls));
   line("CPU time", format_time(timing.cpu_per_call) + " a call");
   line("Peak memory", format_bytes(report.peak_memory));
   for (const TimingBin& bin : histogram(timing)) {
-    fmt::print("  to {:>9} {:5.1f}% {}\n", format_time(bin.up_to), 100 * bin.share,
-               std::string(static_cast<size_t>(std::ceil(50 * bin.share)), '#'));
+    std::println("  to {:>9} {:5.1f}% {}", format_time(bin.up_to), 100 * bin.share,
+                 std::string(static_cast<size_t>(std::ceil(50 * bin.share)), '#'));
   }
   warn_of_noise(timing);
 }
 
-void print(const Sweep& sweep) {
-  fmt::print("{:>7} {:>7} {:>10} {:>10} {:>10}\n", "Streams", "Threads", "p50", "p99", "Calls/s");
+void print_report(const Sweep& sweep) {
+  std::println("{:>7} {:>7} {:>10} {:>10} {:>10}", "Streams", "Threads", "p50", "p99", "Calls/s");
   for (const BenchReport& report : sweep.settings) {
     const Timing& timing = report.timing;
-    fmt::print("{:7} {:7} {:>10} {:>10} {:10.1f}{}\n", report.streams, report.threads,
-               format_time(timing.p50), format_time(timing.p99), timing.calls_per_second,
-               timing.is_noisy() ? "  (noisy)" : "");
+    std::println("{:7} {:7} {:>10} {:>10} {:10.1f}{}", report.streams, report.threads,
+                 format_time(timing.p50), format_time(timing.p99), timing.calls_per_second,
+                 timing.is_noisy() ? "  (noisy)" : "");
   }
-  fmt::print("For latency, use {}\nFor throughput, use {}\n",
-             setting_of(sweep.settings[sweep.best_latency]),
-             setting_of(sweep.settings[sweep.best_throughput]));
+  std::println("For latency, use {}\nFor throughput, use {}",
+               setting_of(sweep.settings[sweep.best_latency]),
+               setting_of(sweep.settings[sweep.best_throughput]));
 }
 
-void print(const TimeRatio& ratio) {
-  fmt::print(
-      "The first takes {:.3f} times as long as the second (95% interval: {:.3f} to {:.3f}).\n{}\n",
+void print_report(const TimeRatio& ratio) {
+  std::println(
+      "The first takes {:.3f} times as long as the second (95% interval: {:.3f} to {:.3f}).\n{}",
       ratio.ratio, ratio.low, ratio.high,
       ratio.low > 1    ? "The second is faster."
       : ratio.high < 1 ? "The first is faster."
@@ -93,7 +96,7 @@ void bench(const ModelArguments& model, const CallArguments& call,
   }
 
   const auto show = [&](const auto& result) {
-    arguments.json ? fmt::print("{}\n", to_json(result)) : print(result);
+    arguments.json ? std::println("{}", to_json(result)) : print_report(result);
   };
   if (arguments.other_model || arguments.other_threads || arguments.other_streams ||
       arguments.other_precision) {

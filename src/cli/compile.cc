@@ -1,5 +1,7 @@
 #include "corten/compile.h"
 
+#include <print>
+
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/progress.h"
@@ -9,21 +11,21 @@
 namespace corten::cli {
 namespace {
 
-void print(const TuneReport& report, double max_error) {
+void print_report(const TuneReport& report, double max_error) {
   if (report.model.layer_precisions.empty()) {
-    fmt::print("No faster mix stays within {:g}, so all layers are kept in f32.\n", max_error);
+    std::println("No faster mix stays within {:g}, so all layers are kept in f32.", max_error);
     return;
   }
-  fmt::print("Layers    ");
+  std::print("Layers    ");
   for (const auto& [precision, count] : report.layers) {
-    fmt::print(" {} in {}", count, name_of(precision));
+    std::print(" {} in {}", count, name_of(precision));
   }
-  fmt::print(
-      "\nError      {:.3g} on the {} samples that chose them; {:.3g} on the {} held out{}\n",
+  std::println(
+      "\nError      {:.3g} on the {} samples that chose them; {:.3g} on the {} held out{}",
       report.error, report.chosen_on, report.held_out_error, report.held_out,
       report.held_out_error > max_error ? ", which is OVER the limit: give more samples" : "");
-  fmt::print("Speed-up   {:.2f}x over f32\nWeights    {}, from {}\n", report.speed_up,
-             format_bytes(report.bytes), format_bytes(report.float32_bytes));
+  std::println("Speed-up   {:.2f}x over f32\nWeights    {}, from {}", report.speed_up,
+               format_bytes(report.bytes), format_bytes(report.float32_bytes));
 }
 
 }  // namespace
@@ -37,7 +39,7 @@ void compile(const ModelArguments& model, const CompileArguments& arguments) {
     const TuneReport report = choose_precision(
         model.path, samples,
         {arguments.max_error, options, arguments.threads, bar.drawer("Choosing precisions")});
-    print(report, arguments.max_error);
+    print_report(report, arguments.max_error);
     options = report.model;
   }
   corten::compile(model.path, arguments.output, options);

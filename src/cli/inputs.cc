@@ -137,7 +137,7 @@ std::map<std::string, Tensor> read_named_inputs(const Model& model,
   for (const std::string& argument : arguments) {
     const auto named = std::ranges::find_if(
         inputs, [&](const TensorInfo& input) { return argument.starts_with(input.name + "="); });
-    if (named == inputs.end() && (is_file(argument) || argument.find('=') == std::string::npos)) {
+    if (named == inputs.end() && (is_file(argument) || !argument.contains('='))) {
       unnamed.push_back(argument);
       continue;
     }

@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <print>
 
 #include "base/fail.h"
 #include "cli/commands.h"
@@ -8,12 +8,12 @@ namespace corten::cli {
 namespace {
 
 void print_ports(std::string_view title, const std::vector<TensorInfo>& ports) {
-  fmt::print("{}\n", title);
-  for (const TensorInfo& port : ports) fmt::print("  {}\n", printable(cat(port.name, ": ", port)));
+  std::println("{}", title);
+  for (const TensorInfo& port : ports) std::println("  {}", printable(cat(port.name, ": ", port)));
 }
 
 void print_size(std::string_view what, int64_t bytes, std::string_view note) {
-  fmt::print("  {:<10} {:>9} {:>12} bytes  {}\n", what, format_bytes(bytes), bytes, note);
+  std::println("  {:<10} {:>9} {:>12} bytes  {}", what, format_bytes(bytes), bytes, note);
 }
 
 }  // namespace
@@ -30,28 +30,28 @@ void inspect(const ModelArguments& source, bool verify) {
         steps, [&](const StepInfo& step) { return step.operation.starts_with(mark); });
   };
   if (model.options().asks_for_narrowing() || count("int8 ") > 0) {
-    fmt::print("Precision: {} steps in int8, {} in bf16\n", count("int8 "), count("bf16 "));
+    std::println("Precision: {} steps in int8, {} in bf16", count("int8 "), count("bf16 "));
   }
   if (model.options().asks_for(Precision::kBFloat16) && !has_fast_bfloat16()) {
-    fmt::print("  This CPU gains nothing from bf16, so f32 is kept in its place.\n");
+    std::println("  This CPU gains nothing from bf16, so f32 is kept in its place.");
   }
   size_t width = 0;
   for (const StepInfo& step : steps) {
     width = std::max(width, std::min<size_t>(step.operation.size(), 44));
   }
-  fmt::print("Steps{}\n", model.was_precompiled() ? " (precompiled)" : "");
+  std::println("Steps{}", model.was_precompiled() ? " (precompiled)" : "");
   for (size_t index = 0; index < steps.size(); ++index) {
-    fmt::print("  {:4}  {:{}}  {}\n", index, printable(steps[index].operation), width,
-               printable(steps[index].origin));
+    std::println("  {:4}  {:{}}  {}", index, printable(steps[index].operation), width,
+                 printable(steps[index].origin));
   }
 
   const MemoryInfo memory = model.memory();
-  fmt::print("Memory{}{}\n", memory.input_shapes.empty() ? "" : " for inputs of shape ",
-             join(memory.input_shapes));
+  std::println("Memory{}{}", memory.input_shapes.empty() ? "" : " for inputs of shape ",
+               join(memory.input_shapes));
   print_size("weights", memory.weights, "shared by all contexts");
   print_size("arena", memory.arena, "per context");
   print_size("peak live", memory.peak_live, "the largest set of buffers alive at once");
-  if (verify) fmt::print("All checksums hold.\n");
+  if (verify) std::println("All checksums hold.");
 }
 
 }  // namespace corten::cli

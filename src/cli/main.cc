@@ -1,5 +1,5 @@
 // The `corten` command: its arguments. The commands themselves are in commands.h.
-#include <fmt/format.h>
+#include <print>
 
 #include <CLI/CLI.hpp>
 
@@ -208,7 +208,7 @@ int dispatch(int argc, char** argv) {
   command->callback([&] { info(sysroot, json); });
 
   command = app.add_subcommand("operators", "List the ONNX operators that Corten runs");
-  command->callback([] { fmt::print("{}\n", join(supported_operators())); });
+  command->callback([] { std::println("{}", join(supported_operators())); });
 
   command = app.add_subcommand("config", "Print what a build needs to use Corten");
   for (const auto& [flag, help] : kConfigFlags) {

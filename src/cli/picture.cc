@@ -156,7 +156,7 @@ void normalize(Pixels& pixels, bool is_float, const PictureOptions& options) {
   };
   const std::vector<float> mean = per_channel(options.mean, 0, "--mean");
   const std::vector<float> deviation = per_channel(options.deviation, 1, "--std");
-  if (std::ranges::count(deviation, 0) > 0) fail(ErrorKind::kInvalidArgument, "--std may not be 0");
+  if (std::ranges::contains(deviation, 0)) fail(ErrorKind::kInvalidArgument, "--std may not be 0");
   const float scale = options.scale.value_or(is_float ? 1.0F / 255 : 1);
   for (auto pixel = pixels.values.begin(); pixel != pixels.values.end(); pixel += pixels.channels) {
     if (options.bgr) std::reverse(pixel, pixel + pixels.channels);

@@ -1,8 +1,8 @@
 // A progress bar on the standard error, if that is a terminal.
 #pragma once
 
-#include <fmt/format.h>
 #include <unistd.h>
+#include <print>
 
 #include "corten/timing.h"
 
@@ -20,7 +20,7 @@ class ProgressBar {
     if (isatty(STDERR_FILENO) == 0) return {};
     return [this, title](double share) {
       constexpr int kWidth = 30;
-      fmt::print(stderr, "\r{} [{:<{}}] {:3.0f}%", title,
+      std::print(stderr, "\r{} [{:<{}}] {:3.0f}%", title,
                  std::string(static_cast<size_t>(share * kWidth), '#'), kWidth, 100 * share);
       is_shown_ = true;
       if (share >= 1) clear();

@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <print>
 
 #include <cmath>
 #include <numeric>
@@ -18,15 +18,15 @@ namespace {
 
 std::string element_text(const Tensor& tensor, int64_t index) {
   if (is_small(tensor.dtype())) {
-    return fmt::format(
+    return std::format(
         "{:.6g}", small_value(tensor.dtype(), static_cast<uint8_t*>(tensor.raw_data())[index]));
   }
   return visit_type(tensor.dtype(), [&]<class T>(T) {
     const T value = tensor.data<T>()[index];
     if constexpr (std::is_integral_v<T>) {
-      return fmt::format("{}", value);
+      return std::format("{}", value);
     } else {
-      return fmt::format("{:.6g}", convert<double>(value));
+      return std::format("{:.6g}", convert<double>(value));
     }
   });
 }
@@ -39,29 +39,28 @@ void print_summary(const Tensor& tensor) {
                        : tensor.rank() > 0 ? tensor.shape()[tensor.rank() - 1]
                                            : 1;
   for (int64_t index = 0; index < (whole ? tensor.size() : kShownFirst); ++index) {
-    fmt::print("  {}{}", element_text(tensor, index),
+    std::print("  {}{}", element_text(tensor, index),
                (index + 1) % cols != 0 ? ""
                : whole                 ? "\n"
                                        : "  ...\n");
   }
   if (whole) return;
   const Tensor values = ops::cast(tensor, DType::kFloat64);
-  fmt::print("  min {}  max {}  mean {}\n", element_text(ops::min(values), 0),
-             element_text(ops::max(values), 0), element_text(ops::mean(values), 0));
+  std::println("  min {}  max {}  mean {}", element_text(ops::min(values), 0),
+               element_text(ops::max(values), 0), element_text(ops::mean(values), 0));
 }
 
 std::vector<std::string> read_labels(const std::string& path) {
   const MappedFile file(path);
   std::string_view text = as_text(file.bytes());
-  if (text.find('\0') != std::string_view::npos) {
+  if (text.contains('\0')) {
     fail(ErrorKind::kInvalidArgument, "the labels in '", path, "' are not UTF-8 text");
   }
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
   std::vector<std::string> labels;
   std::istringstream lines{std::string(text)};
-  for (std::string line;
-       std::getline(lines, line, text.find('\n') != std::string_view::npos ? '\n' : '\r');) {
+  for (std::string line; std::getline(lines, line, text.contains('\n') ? '\n' : '\r');) {
     labels.push_back(printable(line.substr(0, line.find_last_not_of(" \t\r") + 1)));
   }
   return labels;
@@ -84,15 +83,15 @@ void print_best(const Tensor& tensor, const std::vector<std::string>& labels,
   for (int64_t row = 0; row < rows; ++row) {
     const double* score = scores.data<double>() + row * classes;
     std::vector<int64_t> order(classes);
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     std::ranges::stable_sort(order, std::greater(), [&](int64_t index) {
       return std::isnan(score[index]) ? HUGE_VAL : score[index];
     });
     order.resize(std::min<int64_t>(classes, arguments.top > 0 ? arguments.top : 5));
-    if (rows > 1) fmt::print("  row {}\n", row);
+    if (rows > 1) std::println("  row {}", row);
     for (const int64_t index : order) {
-      fmt::print("  {:10.4f}  {}\n", score[index],
-                 labels.empty() ? fmt::format("class {}", index) : labels[index]);
+      std::println("  {:10.4f}  {}", score[index],
+                   labels.empty() ? std::format("class {}", index) : labels[index]);
     }
   }
 }
@@ -119,7 +118,7 @@ void write_outputs(const Model& model, const std::vector<Tensor>& outputs,
     const std::filesystem::path path =
         is_file ? target : target / file_name(model.outputs()[index].name, taken);
     write_npy(path, outputs[index]);
-    fmt::print("Wrote {}\n", printable(path.string()));
+    std::println("Wrote {}", printable(path.string()));
   }
 }
 
@@ -142,8 +141,8 @@ void run(const ModelArguments& source, const CallArguments& call, const RunArgum
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
     const Tensor& output = outputs[index];
-    fmt::print("{}\n",
-               printable(cat(model.outputs()[index].name, ": ", output.dtype(), output.shape())));
+    std::println("{}",
+                 printable(cat(model.outputs()[index].name, ": ", output.dtype(), output.shape())));
     if (output.size() > 0 &&
         (labels.empty() ? arguments.top > 0 || arguments.softmax : has_labels(output))) {
       print_best(output, labels, arguments);

@@ -1,7 +1,7 @@
 #include "cli/text.h"
 
-#include <fmt/format.h>
 #include <charconv>
+#include <format>
 
 #include "base/fail.h"
 
@@ -14,17 +14,17 @@ std::string printable(std::string_view text) {
 }
 
 std::string format_time(double microseconds) {
-  if (microseconds < 0.9995) return fmt::format("{:.0f} ns", 1000 * microseconds);
-  if (microseconds < 999.5) return fmt::format("{:.3g} us", microseconds);
-  return microseconds < 999'500 ? fmt::format("{:.3g} ms", microseconds / 1e3)
-                                : fmt::format("{:.2f} s", microseconds / 1e6);
+  if (microseconds < 0.9995) return std::format("{:.0f} ns", 1000 * microseconds);
+  if (microseconds < 999.5) return std::format("{:.3g} us", microseconds);
+  return microseconds < 999'500 ? std::format("{:.3g} ms", microseconds / 1e3)
+                                : std::format("{:.2f} s", microseconds / 1e6);
 }
 
 Extents parse_sizes(std::string_view text) {
   Extents sizes;
   constexpr std::string_view kBetween = ",xX ()[]L";
   for (const char* at = text.begin(); at != text.end();) {
-    if (kBetween.find(*at) != std::string_view::npos) {
+    if (kBetween.contains(*at)) {
       ++at;
       continue;
     }

@@ -117,24 +117,18 @@ std::string safe_words(std::string_view name) {
 }
 
 bool is_identifier(std::string_view word) {
-  // Those of C++20, and the names that a generated class needs for itself.
+  // The keywords of C23 and C++23, and the names that a generated class needs for itself.
   constexpr std::string_view kTaken =
-      " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t "
-      "char16_t"
-      " char32_t class co_await co_return co_yield compl concept const const_cast consteval "
-      "constexpr"
-      " constinit continue decltype default delete do double dynamic_cast else enum explicit export"
-      " extern false float for friend goto if inline int long mutable namespace new noexcept not "
-      "not_eq"
-      " nullptr operator or or_eq private protected public register reinterpret_cast requires "
-      "return"
-      " short signed sizeof static static_assert static_cast struct switch template this "
-      "thread_local"
-      " throw true try typedef typeid typename union unsigned using virtual void volatile wchar_t "
-      "while"
-      " xor xor_eq AllocMode CompiledFunction Run ";
-  return !word.empty() && is_letter(word[0]) &&
-         kTaken.find(cat(" ", word, " ")) == std::string_view::npos &&
+      " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t"
+      " char16_t char32_t class co_await co_return co_yield compl concept const const_cast"
+      " consteval constexpr constinit continue decltype default delete do double dynamic_cast else"
+      " enum explicit export extern false float for friend goto if inline int long mutable"
+      " namespace new noexcept not not_eq nullptr operator or or_eq private protected public"
+      " register reinterpret_cast requires restrict return short signed sizeof static static_assert"
+      " static_cast struct switch template this thread_local throw true try typedef typeid typename"
+      " typeof typeof_unqual union unsigned using virtual void volatile wchar_t while xor xor_eq"
+      " AllocMode CompiledFunction Run ";
+  return !word.empty() && is_letter(word[0]) && !kTaken.contains(cat(" ", word, " ")) &&
          std::ranges::all_of(word, [](char c) { return is_alphanumeric(c) || c == '_'; });
 }
 

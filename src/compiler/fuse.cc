@@ -65,7 +65,7 @@ Val merge_maps(const Node& node) {
   const auto can_merge = [&](Val value) {
     const Node* before = value->producer;
     const auto uses = [&](const Node* member) {
-      return std::ranges::count(member->inputs, value.get()) > 0;
+      return std::ranges::contains(member->inputs, value.get());
     };
     return before != nullptr && before->as<op::Map>() != nullptr && before->region == node.region &&
            std::ranges::count_if(members, uses) == value->uses &&

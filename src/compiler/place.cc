@@ -32,7 +32,7 @@ std::vector<Run> runs_of(const Place& place) {
 
 Order logical_order(int rank) {
   Order order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   return order;
 }
 

@@ -13,7 +13,7 @@ void absorb_origins(Node& heir, const Node& dead) {
   constexpr size_t kMostOrigins = 64;
   const auto note = [&](std::string_view origin) {
     if (heir.absorbed.size() < kMostOrigins && origin != heir.origin &&
-        std::ranges::count(heir.absorbed, origin) == 0) {
+        !std::ranges::contains(heir.absorbed, origin)) {
       heir.absorbed.push_back(origin);
     }
   };

@@ -91,7 +91,7 @@ void Scheduler::carry_over(const op::Loop& loop, const std::vector<Place>& carri
     assign_differences(assign, carried[index].dims, result.dims);
     // A result that is, or is a view of, a carried value would be overwritten while it is read.
     const bool is_at_risk =
-        result != carried[index] && std::ranges::count(carried, result.buffer, &Place::buffer) > 0;
+        result != carried[index] && std::ranges::contains(carried, result.buffer, &Place::buffer);
     const auto is_late = [](Dim value) { return value.facts().late; };
     const bool may_move = is_late(result.offset) || std::ranges::any_of(result.strides, is_late) ||
                           result.dims != carried[index].dims;

@@ -56,7 +56,7 @@ void WorkQueue::wait() {
 }
 
 bool WorkQueue::is_own_thread() const {
-  return std::ranges::count(threads_, std::this_thread::get_id(), &std::thread::get_id) > 0;
+  return std::ranges::contains(threads_, std::this_thread::get_id(), &std::thread::get_id);
 }
 
 void WorkQueue::serve(Shared& shared, int thread) {

@@ -65,7 +65,7 @@ std::vector<Dim> members_of(Dim dim, Kind kind) {
 
 bool has_member(Dim dim, Kind kind, Dim member) {
   const Atom* atom = dim.atom();
-  return atom != nullptr && atom->kind == kind && std::ranges::count(atom->args, member) > 0;
+  return atom != nullptr && atom->kind == kind && std::ranges::contains(atom->args, member);
 }
 
 // Whether a + gap <= b always.
@@ -81,7 +81,7 @@ bool is_below(Dim a, Dim b, int gap = 0) {
 Dim intern_set(Kind kind, Dim a, Dim b, DimFacts facts) {
   std::vector<Dim> members = members_of(a, kind);
   for (const Dim member : members_of(b, kind)) {
-    if (std::ranges::count(members, member) == 0) members.push_back(member);
+    if (!std::ranges::contains(members, member)) members.push_back(member);
   }
   if (members.size() > kMaxTerms) members = {a, b};
   std::ranges::sort(members, {}, identity_of);
@@ -129,24 +129,24 @@ Dim divide_by_positive(Dim a, int64_t b) {
                                 {divide(facts.low), divide(facts.high), divide(facts.sample)});
 }
 
-std::string describe(Dim dim, int levels);
+std::string formula_of(Dim dim, int levels);
 
-std::string describe(const Atom& atom, int levels) {
+std::string formula_of(const Atom& atom, int levels) {
   static constexpr std::array kNames = {"",     "product", "floor_div", "min",      "max",
                                         "less", "equal",   "select",    "broadcast"};
   if (atom.kind == Kind::kSymbol) return atom.name;
   if (levels == 0) return "...";
   std::vector<std::string> args;
-  for (const Dim arg : atom.args) args.push_back(describe(arg, levels - 1));
+  for (const Dim arg : atom.args) args.push_back(formula_of(arg, levels - 1));
   return cat(kNames[static_cast<size_t>(atom.kind)], "(", join(args), ")");
 }
 
-std::string describe(Dim dim, int levels) {
+std::string formula_of(Dim dim, int levels) {
   std::vector<std::string> terms;
   for (const Term& term : all_terms_of(dim)) {
     std::vector<std::string> factors;
     if (term.coefficient != 1 || term.factors.empty()) factors.push_back(cat(term.coefficient));
-    for (const Atom* atom : term.factors) factors.push_back(describe(*atom, levels));
+    for (const Atom* atom : term.factors) factors.push_back(formula_of(*atom, levels));
     terms.push_back(join(factors, "*"));
   }
   return terms.empty() ? "0" : join(terms, "+");
@@ -355,7 +355,7 @@ std::optional<std::vector<int64_t>> constants_of(const Shape& shape) {
   return values;
 }
 
-std::string to_string(Dim dim) { return describe(dim, 3); }
+std::string to_string(Dim dim) { return formula_of(dim, 3); }
 std::string to_string(const Shape& shape) { return cat("[", join(shape), "]"); }
 
 }  // namespace corten::graph

@@ -25,7 +25,7 @@ Val transpose(Val x, const std::vector<int64_t>& order) {
   std::ranges::transform(order, axes.begin(),
                          [&](int64_t axis) { return resolve_axis(axis, x->rank()); });
   std::vector<int> identity(x->rank());
-  std::iota(identity.begin(), identity.end(), 0);
+  std::ranges::iota(identity, 0);
   if (!std::ranges::is_permutation(axes, identity)) {
     fail(ErrorKind::kShape, "[", join(order), "] is not an order of the axes of ", x->shape);
   }
@@ -43,7 +43,7 @@ Val transpose(Val x, const std::vector<int64_t>& order) {
 
 Val move_axis(Val x, int from, int to) {
   std::vector<int64_t> order(x->rank());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   from = resolve_axis(from, x->rank());
   order.erase(order.begin() + from);
   order.insert(order.begin() + resolve_axis(to, x->rank()), from);

@@ -128,7 +128,7 @@ Val dequantize(Val x, Val scale, Val zero) {
 Quantized quantize_by_range(Val x, std::optional<int> axis) {
   const auto range = [](Val rows, bool gives_steps) {
     Shape shape = rows->shape;
-    shape.back() = 2;
+    shape.at(shape.size() - 1) = 2;
     return emit(rows.graph(), op::Range{gives_steps}, {rows}, kFloat32, shape);
   };
   Val pairs;

@@ -38,8 +38,8 @@ Family family_of(const std::string& cpuinfo) {
                                                            "0xd08", "0xd09", "0xd0b"};
   std::optional<Family> arm;
   for (const std::string_view line : host::split(cpuinfo, '\n')) {
-    if (line.starts_with("cpu\t") && line.find("POWER") != std::string_view::npos) return kPower;
-    if (line.find("IBM/S390") != std::string_view::npos) return kMainframe;
+    if (line.starts_with("cpu\t") && line.contains("POWER")) return kPower;
+    if (line.contains("IBM/S390")) return kMainframe;
     if (line.starts_with("vendor_id")) return kX86;
     if (!line.starts_with("CPU part")) continue;
     if (std::ranges::none_of(kSmallParts, [&](auto part) { return line.ends_with(part); })) {

@@ -88,7 +88,7 @@ Capability best_capability() {
 }
 
 Capability best_capability(Capability cap) {
-  if (std::ranges::find(kLevels, cap) == kLevels.end()) refuse_name(name_of(cap));
+  if (!std::ranges::contains(kLevels, cap)) refuse_name(name_of(cap));
   return std::min(best_capability(), cap);
 }
 

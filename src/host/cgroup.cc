@@ -8,7 +8,7 @@ namespace {
 
 bool lists(std::string_view commas, std::string_view item) {
   const auto items = split(commas, ',');
-  return std::ranges::find(items, item) != items.end();
+  return std::ranges::contains(items, item);
 }
 
 // Mount tables write a space as \040.

@@ -24,7 +24,7 @@ bool read_sysconf(const CpuList& affinity, Topology& topology) {
     return false;
   }
   topology.online.resize(count);
-  std::iota(topology.online.begin(), topology.online.end(), 0);
+  std::ranges::iota(topology.online, 0);
   return true;
 }
 

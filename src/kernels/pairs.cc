@@ -71,8 +71,7 @@ void pair_columns(int64_t panels, int64_t depth, float* terms) {
   }
   double total = 0;
   for (int64_t step = 0; step < depth; ++step) {
-    total += columns.weights[step] =
-        std::accumulate(squares[step].begin(), squares[step].end(), 0.0F);
+    total += columns.weights[step] = std::ranges::fold_left(squares[step], 0.0F, std::plus());
   }
   const double mean = total / static_cast<double>(depth);
   may_pair &= mean > 0 && mean < static_cast<double>(panels);

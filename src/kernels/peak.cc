@@ -13,7 +13,7 @@ double spin_plain(Precision /*precision*/, host::DotProducts /*dots*/) {
   for (int turn = 0; turn < kTurns; ++turn) {
     for (float& sum : sums) sum = sum * factor + factor;
   }
-  opaque = std::accumulate(sums.begin(), sums.end(), 0.0F);
+  opaque = std::ranges::fold_left(sums, 0.0F, std::plus());
   return 2.0 * kTurns * sums.size();
 }
 

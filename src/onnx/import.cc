@@ -106,7 +106,7 @@ class InputDeclarer {
     }
     const auto resolve = [&](auto& by_name, const auto& try_as_axis) {
       for (const auto& [name, value] : std::exchange(by_name, {})) {
-        if (std::ranges::count(names, name) > 0 || (name.empty() && names.size() == 1)) {
+        if (std::ranges::contains(names, name) || (name.empty() && names.size() == 1)) {
           by_name[name.empty() ? cat(names[0]) : name] = value;
         } else if (name.empty() || !axis_names.contains(name) ||
                    !try_as_axis(known_[{name, SIZE_MAX}], value)) {

@@ -8,8 +8,8 @@ namespace corten::onnx {
 namespace {
 
 template <class T>
-T single(const AttributeDef* attribute, std::vector<T> AttributeDef::* values,
-         std::string_view name, std::optional<T> fallback) {
+T only_value(const AttributeDef* attribute, std::vector<T> AttributeDef::* values,
+             std::string_view name, std::optional<T> fallback) {
   if (attribute == nullptr && fallback) return *fallback;
   if (attribute == nullptr || (attribute->*values).size() != 1) {
     fail(ErrorKind::kInvalidModel, "the attribute '", name, "' is missing or of the wrong type");
@@ -68,15 +68,15 @@ const AttributeDef* Call::attribute(std::string_view name) {
 }
 
 int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) {
-  return single(attribute(name), &AttributeDef::ints, name, fallback);
+  return only_value(attribute(name), &AttributeDef::ints, name, fallback);
 }
 
 float Call::real(std::string_view name, std::optional<float> fallback) {
-  return single(attribute(name), &AttributeDef::floats, name, fallback);
+  return only_value(attribute(name), &AttributeDef::floats, name, fallback);
 }
 
 std::string_view Call::text(std::string_view name, std::string_view fallback) {
-  return single(attribute(name), &AttributeDef::strings, name, std::optional(fallback));
+  return only_value(attribute(name), &AttributeDef::strings, name, std::optional(fallback));
 }
 
 std::optional<Ints> Call::integers(std::string_view name) {
@@ -197,7 +197,7 @@ std::string qualified_name(std::string_view domain, std::string_view name) {
 
 Ints axis_range(int64_t first, int64_t end) {
   Ints axes(std::max<int64_t>(end - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
+  std::ranges::iota(axes, first);
   return axes;
 }
 

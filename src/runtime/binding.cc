@@ -51,7 +51,7 @@ Executor::Executor(const Program& program, Setting setting)
   planned_registers_ = kernels::as<int64_t>(state_[5]);
 
   std::ranges::copy(program.registers, registers_);
-  if (std::ranges::count(program.run_code, Opcode::kDraw, &Instruction::opcode) > 0) {
+  if (std::ranges::contains(program.run_code, Opcode::kDraw, &Instruction::opcode)) {
     uint64_t bits = 0;
     if (getentropy(&bits, sizeof(bits)) != 0) {
       fail(ErrorKind::kIo, "the system gives no random seed");

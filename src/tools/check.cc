@@ -40,7 +40,7 @@ bool rounds_coarsely(const Model& model) {
   return std::ranges::any_of(model.outputs(), is_narrow) ||
          std::ranges::any_of(model.steps(), [](const StepInfo& step) {
            return step.operation.starts_with("int8 ") || step.operation.starts_with("bf16 ") ||
-                  step.operation.find("quantize") != std::string::npos;
+                  step.operation.contains("quantize");
          });
 }
 

@@ -11,8 +11,7 @@ namespace {
 
 bool mentions(std::string name, std::initializer_list<std::string_view> words) {
   std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return std::ranges::any_of(
-      words, [&](std::string_view word) { return name.find(word) != std::string::npos; });
+  return std::ranges::any_of(words, [&](std::string_view word) { return name.contains(word); });
 }
 
 int64_t last_size(const Extents& shape) { return shape.empty() ? 1 : shape[shape.size() - 1]; }
@@ -26,7 +25,7 @@ class ShapeChooser {
       const bool is_axis =
           sizes.size() == 1 && std::ranges::any_of(inputs_, [&](const TensorInfo& input) {
             return input.name != name &&
-                   std::ranges::count(input.shape, name, &TensorInfo::Axis::name) > 0;
+                   std::ranges::contains(input.shape, name, &TensorInfo::Axis::name);
           });
       if (is_axis && !name.empty()) {
         named_[name] = sizes[0];

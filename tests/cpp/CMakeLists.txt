@@ -14,7 +14,7 @@ list(FILTER sources EXCLUDE REGEX /pool_test.cc)
 add_executable(corten_tests ${sources})
 target_compile_definitions(corten_tests PRIVATE CORTEN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(corten_tests PRIVATE corten_test_support corten_json)
-target_precompile_headers(corten_tests PRIVATE support.h)
+set_target_properties(corten_tests PROPERTIES UNITY_BUILD ON)
 add_test(NAME corten_tests COMMAND corten_tests --gtest_brief=1)
 
 corten_add_test_model(corten_tests perceptron CLASS aot::Perceptron OPTIONS --max-shape batch=5)

@@ -92,7 +92,7 @@ TEST(Aot, ALoopRunsWithinItsStatedRoom) {
     model.arg_start() = start;
     if (start == 63728127) {  // 949 steps
       EXPECT_FALSE(model.Run());
-      EXPECT_NE(std::string(model.error_msg()).find("--data-bytes"), std::string::npos);
+      EXPECT_TRUE(std::string(model.error_msg()).contains("--data-bytes"));
       continue;
     }
     ASSERT_TRUE(model.Run()) << model.error_msg();

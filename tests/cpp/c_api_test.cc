@@ -17,7 +17,7 @@ class CApi : public testing::Test {
     corten_context_destroy(context);
   }
   static bool says(std::string_view words) {
-    return std::string_view(corten_last_error()).find(words) != std::string_view::npos;
+    return std::string_view(corten_last_error()).contains(words);
   }
 
   corten_model* model = nullptr;

@@ -35,7 +35,7 @@ TEST(Pool, IdleThreadsSleep) {
   const auto all_asleep = [] {
     return std::ranges::all_of(
         std::filesystem::directory_iterator("/proc/self/task"), [](const auto& task) {
-          return read_file(task.path() / "stat").find("(corten-pool) R") == std::string::npos;
+          return !read_file(task.path() / "stat").contains("(corten-pool) R");
         });
   };
   for (int wait = 0; wait < 1000 && !all_asleep(); ++wait) std::this_thread::sleep_for(10ms);

@@ -28,7 +28,7 @@ inline bool does_each_task_once(Dispatcher& dispatcher, int64_t tasks) {
     ++by_worker.at(worker);
   });
   return std::ranges::count(done, 1) == tasks &&
-         std::accumulate(by_worker.begin(), by_worker.end(), int64_t{0}) == tasks;
+         std::ranges::fold_left(by_worker, int64_t{0}, std::plus()) == tasks;
 }
 
 }  // namespace corten::test

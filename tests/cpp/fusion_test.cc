@@ -49,9 +49,7 @@ Names compiled(const std::function<Names(GraphWriter&, const std::string&)>& for
   return operations(optimized);
 }
 
-bool has(const Names& steps, std::string_view word) {
-  return join(steps).find(word) != std::string::npos;
-}
+bool has(const Names& steps, std::string_view word) { return join(steps).contains(word); }
 
 TEST(Fusion, GeluNeedsItsConstantsAndItsInnerValues) {
   for (const int variant : {0, 1, 2}) {

@@ -121,7 +121,7 @@ TEST(Kernels, WinogradConvolution) {
             y, {size[0], outputs, size[2] + pads[0] + pads[2] - 2, size[3] + pads[1] + pads[3] - 2},
             {outputs, 1, 1}),
         2e-5);
-    EXPECT_NE(join(operations(load(t.model()))).find("winograd_conv"), std::string::npos);
+    EXPECT_TRUE(join(operations(load(t.model()))).contains("winograd_conv"));
   }
 }
 
@@ -188,7 +188,7 @@ TEST(Kernels, WinogradAlongOneAxis) {
     Ints by_channel(axes + 1, 1);
     by_channel[0] = outputs;
     t.check(t.finish(y, output, by_channel), 2e-5);
-    EXPECT_NE(join(operations(load(t.model()))).find("winograd_conv"), std::string::npos);
+    EXPECT_TRUE(join(operations(load(t.model()))).contains("winograd_conv"));
   }
 }
 
@@ -209,8 +209,8 @@ TEST(Kernels, WinogradAlongOneAxisInBands) {
                   {"pads", Ints(4, t.random.between(0, 1))}}),
             2e-5);
     const std::string steps = join(operations(load(t.model())), "; ");
-    EXPECT_NE(steps.find("winograd_conv 7x7"), std::string::npos) << steps;
-    EXPECT_NE(steps.find("tanh, "), std::string::npos) << steps;
+    EXPECT_TRUE(steps.contains("winograd_conv 7x7")) << steps;
+    EXPECT_TRUE(steps.contains("tanh, ")) << steps;
   }
 }
 
@@ -244,7 +244,7 @@ TEST(Kernels, ConvolutionInBands) {
     t.check(y, 2e-5);
     const Names steps = operations(load(t.model()));
     EXPECT_TRUE(std::ranges::any_of(steps, [](const std::string& step) {
-      return step.starts_with("conv") && step.find(", ") != std::string::npos;
+      return step.starts_with("conv") && step.contains(", ");
     })) << join(steps, "; ");
   }
 }

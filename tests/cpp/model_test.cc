@@ -51,7 +51,7 @@ TEST_P(WaysIn, ALoopHoldsAnIf) {
     const Ints expected = collatz_reference(start);
     EXPECT_EQ(values<int64_t>(outputs[0]), expected);
     EXPECT_EQ(values<int64_t>(outputs[1])[0],
-              std::accumulate(expected.begin(), expected.end(), int64_t{0}));
+              std::ranges::fold_left(expected, int64_t{0}, std::plus()));
   }
 }
 

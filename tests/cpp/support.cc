@@ -74,8 +74,7 @@ testing::AssertionResult fails(ErrorKind kind, std::string_view words,
   } catch (const Error& error) {
     const bool is_typed =
         (kind == ErrorKind::kShape) == (dynamic_cast<const ShapeError*>(&error) != nullptr);
-    if (error.kind() == kind && is_typed &&
-        std::string_view(error.what()).find(words) != std::string_view::npos) {
+    if (error.kind() == kind && is_typed && std::string_view(error.what()).contains(words)) {
       return testing::AssertionSuccess();
     }
     return testing::AssertionFailure()
@@ -120,7 +119,7 @@ std::string_view fork_obstacle() {
 #endif
 #endif
   // An emulator shows its guest the host's view of the process.
-  if (read_file("/proc/self/status").find("Name:\tqemu") != std::string::npos) {
+  if (read_file("/proc/self/status").contains("Name:\tqemu")) {
     return "qemu-user cannot start threads after a fork";
   }
   return {};

@@ -81,7 +81,7 @@ TEST(CacheWipe, AssumesABoundWhereTheSizeIsMissingOrTooSmall) {
     for (const CacheWipePlan& plan : {plan_for(cpuinfo, {}), plan_for(cpuinfo, {"512K"})}) {
       EXPECT_TRUE(plan.is_assumed);
       EXPECT_GE(plan.bytes, int64_t{least} << 20);
-      EXPECT_NE(plan.reason.find(family), std::string::npos) << plan.reason;
+      EXPECT_TRUE(plan.reason.contains(family)) << plan.reason;
     }
   }
 }

@@ -14,7 +14,7 @@ corten_fuzzer(machine_tree)
 corten_fuzzer(npy_file ${cli}/npy.cc ${cli}/text.cc)
 corten_fuzzer(picture_file ${cli}/picture.cc ${cli}/stb.cc ${cli}/text.cc)
 foreach(name npy_file picture_file)
-  target_link_libraries(fuzz_${name} PRIVATE corten_fmt corten_stb)
+  target_link_libraries(fuzz_${name} PRIVATE corten_stb)
 endforeach()
 # The decoder wraps integers on damaged pictures, which changes only their pixels, and copies no bytes to null.
 set_property(SOURCE ${cli}/stb.cc PROPERTY COMPILE_OPTIONS -fno-sanitize=signed-integer-overflow,shift,nonnull-attribute)

@@ -12,7 +12,7 @@ STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 
 def build(folder, compiler, *inputs):
-    standard = "-std=c11" if compiler == "cc" else "-std=c++20"
+    standard = "-std=c23" if compiler == "cc" else "-std=c++23"
     flags = command("config", "--aot-flags").split()
     line = [compiler, standard, *STRICT, "-I.", *inputs, *flags, "-o", "program"]
     return subprocess.run(line, cwd=folder, capture_output=True, text=True, check=False)

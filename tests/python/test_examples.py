@@ -33,7 +33,7 @@ def test_every_block_of_the_readme(tmp_path):
         if language == "cpp":
             (tmp_path / "main.cc").write_text(code)
             assert (
-                shell("g++ -std=c++20 main.cc $(corten config --flags) && ./a.out", tmp_path)
+                shell("g++ -std=c++23 main.cc $(corten config --flags) && ./a.out", tmp_path)
                 == "digit 1\n"
             )
         elif language == "python":

@@ -13,7 +13,7 @@ import pytest
 from support import ROOT, command
 
 PROJECT = """
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(consumer C CXX)
 {get_corten}
 add_executable(classify examples/classify.cc)
@@ -52,7 +52,7 @@ def check_installation(shell, corten):
     assert str(ROOT) not in prefix + shell('readelf -d "$1/bin/corten"', prefix)
     shell(f"{corten} aot demo/digits.onnx --class=demo::Digits --shape=batch=1 -o digits")
     flags = '$(PKG_CONFIG_PATH="$1/lib/pkgconfig" pkg-config --cflags --libs corten)'
-    for line in (
+    for line in (  # in the oldest standards that the headers suit
         f"g++ -std=c++20 -I. examples/ahead_of_time.cc digits.o $({corten} config --aot-flags)",
         f"cc -std=c99 -Wall -Wpedantic -Werror examples/classify.c {flags}",
         f"g++ -std=c++20 examples/classify.cc {flags}",

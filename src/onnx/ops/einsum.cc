@@ -10,7 +10,7 @@ struct Labelled {
   Val value;
   std::string labels;
 
-  bool has(char label) const { return labels.find(label) != std::string::npos; }
+  bool has(char label) const { return labels.contains(label); }
   Dim size(char label) const { return value->shape[labels.find(label)]; }
 
   Val arranged(std::string_view order) const {
@@ -39,7 +39,7 @@ Labelled tidy(Labelled x, std::string_view needed) {
       Shape shape = x.value->shape;
       shape[axis] = 1;
       x.value = take_along(x.value, coordinates(x.value.graph(), shape, first), axis);
-    } else if (needed.find(x.labels[axis]) == std::string_view::npos) {
+    } else if (!needed.contains(x.labels[axis])) {
       x.value = reduce(ReduceOp::kSum, x.value, {axis});
     } else {
       continue;
@@ -58,7 +58,7 @@ Labelled contract(Labelled a, Labelled b, const std::string& needed) {
   std::string depth;
   std::string cols;
   for (const char label : a.labels) {
-    (!b.has(label) ? rows : needed.find(label) != std::string::npos ? batch : depth) += label;
+    (!b.has(label) ? rows : needed.contains(label) ? batch : depth) += label;
   }
   std::ranges::copy_if(b.labels, std::back_inserter(cols),
                        [&](char label) { return !a.has(label); });

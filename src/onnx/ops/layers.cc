@@ -4,8 +4,6 @@
 namespace corten::onnx {
 namespace {
 
-using enum ReduceOp;
-
 Val root(Val x) { return graph::map(MapOp::kSqrt, {x}); }
 
 // A vector of one value per channel, shaped to broadcast against `x`.
@@ -15,7 +13,7 @@ Val per_channel(Val values, Val x) {
 
 Val variance(Val x, Val mean, const Ints& axes) {
   const Val centred = x - mean;
-  return reduce(kMean, centred * centred, axes);
+  return reduce(ReduceOp::kMean, centred * centred, axes);
 }
 
 Val scaled(Val x, float factor) {
@@ -62,7 +60,7 @@ Vals determinant(Call& call) {
   const Vals results = loop(graph, size, 1, initial, [&](Dim turn, const Vals& carried) {
     const Val current = literal(graph, turn);
     const Val sizes = graph::map(MapOp::kAbs, {slice(carried[0], 2, turn, 1)});
-    const Val best = reduce(kArgMax, select(rows < current, like(x, -1), sizes), {1});
+    const Val best = reduce(ReduceOp::kArgMax, select(rows < current, like(x, -1), sizes), {1});
     const Val order = select(equal(rows, current), best, select(equal(rows, best), current, rows));
     const Val swapped = take_along(carried[0], broadcast_to(order, carried[0]->shape), 1);
     const Val row = slice(swapped, 1, turn, 1);
@@ -87,7 +85,7 @@ Vals batch_normalization(Call& call) {
   if (call.flag("training_mode")) {
     Ints axes = axis_range(2, x->rank());
     axes.push_back(0);
-    mean = reduce(kMean, x, axes);
+    mean = reduce(ReduceOp::kMean, x, axes);
     spread = variance(x, mean, axes);
     const auto blend = [&](Val running, Val now) {
       return running * momentum +
@@ -110,7 +108,7 @@ Vals layer_normalization(Call& call) {
   if (call.output_count() == 1) return {result};
   const Ints axes = axis_range(axis, x->rank());
   const Val wide = cast(x, DType::kFloat32);
-  const Val mean = reduce(kMean, wide, axes);
+  const Val mean = reduce(ReduceOp::kMean, wide, axes);
   return {result, mean, 1 / root(variance(wide, mean, axes) + epsilon)};
 }
 
@@ -139,8 +137,9 @@ Vals embed_normalization(Call& call) {
             gather(call[3], call.optional(8) ? call[8] : iota(call.graph(), tokens->dim(1)), 0);
   if (call.optional(1)) sum = sum + gather(call[4], call[1], 0);
   const Val lengths =
-      call.optional(7) ? drop_axes(reduce(kSum, cast(equal(call[7], 1), DType::kInt32), {1}), {1})
-                       : broadcast_to(scalar(call.graph(), DType::kInt32, 0), {tokens->dim(0)});
+      call.optional(7)
+          ? drop_axes(reduce(ReduceOp::kSum, cast(equal(call[7], 1), DType::kInt32), {1}), {1})
+          : broadcast_to(scalar(call.graph(), DType::kInt32, 0), {tokens->dim(0)});
   return {norm(sum, -1, call.real("epsilon", 1e-12F), true) * call[5] + call[6], lengths, sum};
 }
 
@@ -169,13 +168,14 @@ Vals lp_normalization(Call& call) {
   const Val x = call[0];
   const auto p = static_cast<double>(call.integer("p", 2));
   const Val length = power(
-      reduce(kSum, power(graph::map(MapOp::kAbs, {x}), p), {call.integer("axis", -1)}), 1 / p);
+      reduce(ReduceOp::kSum, power(graph::map(MapOp::kAbs, {x}), p), {call.integer("axis", -1)}),
+      1 / p);
   return {select(equal(length, 0), like(x, 0), x / length)};
 }
 
 Vals mean_variance_normalization(Call& call) {
   const Ints axes = call.integers("axes").value_or(Ints{0, 2, 3});
-  const Val mean = reduce(kMean, call[0], axes);
+  const Val mean = reduce(ReduceOp::kMean, call[0], axes);
   return {(call[0] - mean) / (root(variance(call[0], mean, axes)) + 1e-9)};
 }
 

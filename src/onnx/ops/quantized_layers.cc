@@ -22,16 +22,16 @@ Val quantized_output(Call& call, Val y, size_t input, DType type) {
   return quantize(y, single(cast(call[input], kFloat32)), single(call.optional(input + 1)), type);
 }
 
-Vals binary(Call& call, MapOp op) {
+Vals quantized_binary(Call& call, MapOp op) {
   return {quantized_output(call, graph::map(op, {real_input(call, 0), real_input(call, 3)}), 6,
                            call[0]->type)};
 }
 
-Vals unary(Call& call, std::string_view name) {
+Vals quantized_unary(Call& call, std::string_view name) {
   return {quantized_output(call, call.lower_as(name, {real_input(call, 0)})[0], 3, call[0]->type)};
 }
 
-Vals pooled(Call& call, std::string_view name) {
+Vals quantized_pool(Call& call, std::string_view name) {
   const bool is_last = call.flag("channels_last");
   const Val x = real_input(call, 0);
   const Val y = call.lower_as(name, {is_last ? move_axis(x, -1, 1) : x})[0];
@@ -56,7 +56,7 @@ Vals where(Call& call) {
                            call[1]->type)};
 }
 
-Vals gemm(Call& call) {
+Vals quantized_gemm(Call& call) {
   const auto matrix = [&](size_t input, std::string_view transposed) {
     return call.flag(transposed) ? transpose(call[input], {1, 0}) : call[input];
   };
@@ -87,7 +87,7 @@ Vals dynamic_matmul(Call& call) {
   return {dynamic_product(call[0], call[1], call[2], call.optional(3), call.optional(4))};
 }
 
-Vals attention(Call& call) {
+Vals quantized_attention(Call& call) {
   const Val projected = scaled_product(call[0], single(call.optional(6)), call[1], call.optional(7),
                                        single(call[3]) * call[4], call[2]);
   return attend_to_projection(call, projected, call.optional(5), call.optional(8), {});
@@ -132,7 +132,7 @@ int64_t code_bits(Call& call) {
   return bits;
 }
 
-int64_t block_size(Call& call, std::optional<int64_t> fallback = {}) {
+int64_t weight_block_size(Call& call, std::optional<int64_t> fallback = {}) {
   const int64_t size = call.integer("block_size", fallback);
   if (size < 16 || size > (1 << 16) || size % 16 != 0) Call::refuse("block_size", cat(size));
   return size;
@@ -147,7 +147,7 @@ Vals matmul_in_blocks(Call& call) {
   const Dim cols = call.integer("N");
   const Dim depth = call.integer("K");
   // Level 4 is the file's own request for int8 activations.
-  const graph::op::Blocks blocks{code_bits(call), block_size(call),
+  const graph::op::Blocks blocks{code_bits(call), weight_block_size(call),
                                  call.integer("accuracy_level", 0) == 4};
   const Dim count = ceil_div(depth, blocks.size);
   require(call.graph(), a->rank() > 0 ? equal(a->dim(-1), depth) : 0, "an input of shape ",
@@ -185,7 +185,7 @@ Vals gather_in_blocks(Call& call) {
     fail(ErrorKind::kUnsupported,
          "only blocks along the last axis, which is not the gathered one, are supported");
   }
-  const int64_t size = block_size(call, 128);
+  const int64_t size = weight_block_size(call, 128);
   const int64_t bits = code_bits(call);
   const bool is_packed = call[0]->type == kUInt8;
   const Dim width = call[0]->dim(-1) * (is_packed ? 8 / bits : 1);
@@ -213,16 +213,18 @@ std::vector<Operator> quantized_layer_operators() {
       {"GatherBlockQuantized", gather_in_blocks, kMicrosoft},
       {"MatMulIntegerToFloat", integer_to_float, kMicrosoft},
       {"MatMulNBits", matmul_in_blocks, kMicrosoft},
-      {"QAttention", attention, kMicrosoft},
-      {"QGemm", gemm, kMicrosoft},
-      {"QLinearAdd", [](Call& call) { return binary(call, MapOp::kAdd); }, kMicrosoft},
-      {"QLinearAveragePool", [](Call& call) { return pooled(call, "AveragePool"); }, kMicrosoft},
-      {"QLinearConcat", concat, kMicrosoft},
-      {"QLinearGlobalAveragePool", [](Call& call) { return pooled(call, "GlobalAveragePool"); },
+      {"QAttention", quantized_attention, kMicrosoft},
+      {"QGemm", quantized_gemm, kMicrosoft},
+      {"QLinearAdd", [](Call& call) { return quantized_binary(call, MapOp::kAdd); }, kMicrosoft},
+      {"QLinearAveragePool", [](Call& call) { return quantized_pool(call, "AveragePool"); },
        kMicrosoft},
-      {"QLinearLeakyRelu", [](Call& call) { return unary(call, "LeakyRelu"); }, kMicrosoft},
-      {"QLinearMul", [](Call& call) { return binary(call, MapOp::kMul); }, kMicrosoft},
-      {"QLinearSigmoid", [](Call& call) { return unary(call, "Sigmoid"); }, kMicrosoft},
+      {"QLinearConcat", concat, kMicrosoft},
+      {"QLinearGlobalAveragePool",
+       [](Call& call) { return quantized_pool(call, "GlobalAveragePool"); }, kMicrosoft},
+      {"QLinearLeakyRelu", [](Call& call) { return quantized_unary(call, "LeakyRelu"); },
+       kMicrosoft},
+      {"QLinearMul", [](Call& call) { return quantized_binary(call, MapOp::kMul); }, kMicrosoft},
+      {"QLinearSigmoid", [](Call& call) { return quantized_unary(call, "Sigmoid"); }, kMicrosoft},
       {"QLinearSoftmax", softmax, kMicrosoft},
       {"QLinearWhere", where, kMicrosoft},
   };

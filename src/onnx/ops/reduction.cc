@@ -5,8 +5,6 @@
 namespace corten::onnx {
 namespace {
 
-using enum ReduceOp;
-
 template <ReduceOp kOp>
 Val plain(Val x, const Axes& axes) {
   return axes.reduce(kOp, x);
@@ -20,21 +18,24 @@ Val in_floats(Val x, const Function& function) {
       x->type);
 }
 
-Val l1(Val x, const Axes& axes) { return axes.reduce(kSum, graph::map(MapOp::kAbs, {x})); }
-Val sum_square(Val x, const Axes& axes) { return axes.reduce(kSum, x * x); }
+Val l1(Val x, const Axes& axes) {
+  return axes.reduce(ReduceOp::kSum, graph::map(MapOp::kAbs, {x}));
+}
+Val sum_square(Val x, const Axes& axes) { return axes.reduce(ReduceOp::kSum, x * x); }
 
 Val l2(Val x, const Axes& axes) {
   return in_floats(x, [&](Val y) { return graph::map(MapOp::kSqrt, {sum_square(y, axes)}); });
 }
 
 Val log_sum(Val x, const Axes& axes) {
-  return in_floats(x, [&](Val y) { return graph::map(MapOp::kLog, {axes.reduce(kSum, y)}); });
+  return in_floats(
+      x, [&](Val y) { return graph::map(MapOp::kLog, {axes.reduce(ReduceOp::kSum, y)}); });
 }
 
 Val log_sum_exp(Val x, const Axes& axes) {
   return in_floats(x, [&](Val y) {
     // The largest element is taken out before the exponentials, where it is finite.
-    Val peak = axes.reduce(kMax, y);
+    Val peak = axes.reduce(ReduceOp::kMax, y);
     peak = select(equal(peak - peak, 0), peak, like(y, 0));
     return log_sum(graph::map(MapOp::kExp, {y - peak}), axes) + peak;
   });
@@ -68,9 +69,9 @@ Vals global_pool(Call& call) {
 
 Vals global_lp_pool(Call& call) {
   const auto p = static_cast<double>(call.integer("p", 2));
-  return {power(
-      reduce(kSum, power(graph::map(MapOp::kAbs, {call[0]}), p), axis_range(2, call[0]->rank())),
-      1 / p)};
+  return {power(reduce(ReduceOp::kSum, power(graph::map(MapOp::kAbs, {call[0]}), p),
+                       axis_range(2, call[0]->rank())),
+                1 / p)};
 }
 
 template <ReduceOp kOp>
@@ -80,7 +81,8 @@ Vals cumulative(Call& call) {
   Val x = reshape(call[0], around_axis(call[0]->shape, axis[0]));
   if (backwards) x = reverse(x, 1);
   if (call.flag("exclusive")) {
-    x = slice(pad(x, {0, 1, 0}, {0, 0, 0}, like(x, kOp == kSum ? 0 : 1)), 1, 0, x->dim(1));
+    x = slice(pad(x, {0, 1, 0}, {0, 0, 0}, like(x, kOp == ReduceOp::kSum ? 0 : 1)), 1, 0,
+              x->dim(1));
   }
   x = accumulate(kOp, x);
   return {reshape(backwards ? reverse(x, 1) : x, call[0]->shape)};
@@ -90,23 +92,23 @@ Vals cumulative(Call& call) {
 
 std::vector<Operator> reduction_operators() {
   return {
-      {"ArgMax", arg_reduction<kArgMax>},
-      {"ArgMin", arg_reduction<kArgMin>},
-      {"CumProd", cumulative<kProduct>},
-      {"CumSum", cumulative<kSum>},
-      {"GlobalAveragePool", global_pool<kMean>},
+      {"ArgMax", arg_reduction<ReduceOp::kArgMax>},
+      {"ArgMin", arg_reduction<ReduceOp::kArgMin>},
+      {"CumProd", cumulative<ReduceOp::kProduct>},
+      {"CumSum", cumulative<ReduceOp::kSum>},
+      {"GlobalAveragePool", global_pool<ReduceOp::kMean>},
       {"GlobalLpPool", global_lp_pool},
-      {"GlobalMaxPool", global_pool<kMax>},
+      {"GlobalMaxPool", global_pool<ReduceOp::kMax>},
       {"LogSoftmax", [](Call& call) { return Vals{call.along_axis(graph::log_softmax)}; }},
       {"ReduceL1", reduction<l1>},
       {"ReduceL2", reduction<l2>},
       {"ReduceLogSum", reduction<log_sum>},
       {"ReduceLogSumExp", reduction<log_sum_exp>},
-      {"ReduceMax", reduction<plain<kMax>>},
-      {"ReduceMean", reduction<plain<kMean>>},
-      {"ReduceMin", reduction<plain<kMin>>},
-      {"ReduceProd", reduction<plain<kProduct>>},
-      {"ReduceSum", reduction<plain<kSum>>},
+      {"ReduceMax", reduction<plain<ReduceOp::kMax>>},
+      {"ReduceMean", reduction<plain<ReduceOp::kMean>>},
+      {"ReduceMin", reduction<plain<ReduceOp::kMin>>},
+      {"ReduceProd", reduction<plain<ReduceOp::kProduct>>},
+      {"ReduceSum", reduction<plain<ReduceOp::kSum>>},
       {"ReduceSumSquare", reduction<sum_square>},
       {"Softmax", [](Call& call) { return Vals{call.along_axis(graph::softmax)}; }},
   };
