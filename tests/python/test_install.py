@@ -52,9 +52,10 @@ def check_installation(shell, corten):
     assert str(ROOT) not in prefix + shell('readelf -d "$1/bin/corten"', prefix)
     shell(f"{corten} aot demo/digits.onnx --class=demo::Digits --shape=batch=1 -o digits")
     flags = '$(PKG_CONFIG_PATH="$1/lib/pkgconfig" pkg-config --cflags --libs corten)'
-    for line in (  # in the oldest standards that the headers suit
+    shell('cc -std=c99 -Wall -Wpedantic -Werror -fsyntax-only "$1/include/corten.h"', prefix)
+    for line in (  # C++20 is the oldest standard that the other headers suit
         f"g++ -std=c++20 -I. examples/ahead_of_time.cc digits.o $({corten} config --aot-flags)",
-        f"cc -std=c99 -Wall -Wpedantic -Werror examples/classify.c {flags}",
+        f"cc -std=c23 -Wall -Wpedantic -Werror examples/classify.c {flags}",
         f"g++ -std=c++20 examples/classify.cc {flags}",
     ):
         assert shell(f"{line}; ./a.out", prefix) == "digit 1\n"
