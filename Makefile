@@ -89,16 +89,25 @@ pool-test: clang
 
 # The C++ tests on every architecture, and on old CPUs, under qemu-user.
 CROSS := aarch64 powerpc64le s390x
+# Debian's stable release has no cross compilers of GCC 16, so these run with the /usr of the next.
+WITH_CROSS := bwrap --dev-bind / / --bind build/debian/usr /usr --bind /usr/local /usr/local
 cross: dev $(CROSS:%=cross-%)
-	qemu-x86_64 -cpu Nehalem $(BUILD)/bin/corten_tests --gtest_brief=1
-	qemu-x86_64 -cpu Haswell-v4 $(BUILD)/bin/corten_tests --gtest_brief=1
-	qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu build/aarch64/bin/corten_tests --gtest_brief=1
+	$(WITH_CROSS) qemu-x86_64 -cpu Nehalem $(BUILD)/bin/corten_tests --gtest_brief=1
+	$(WITH_CROSS) qemu-x86_64 -cpu Haswell-v4 $(BUILD)/bin/corten_tests --gtest_brief=1
+	$(WITH_CROSS) qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu build/aarch64/bin/corten_tests --gtest_brief=1
 
-cross-%: build
-	tools/need $*-linux-gnu-g++:g++-$*-linux-gnu qemu-aarch64:qemu-user
-	$(CONFIGURE) $* -DCORTEN_HOST_COMMAND=$(CURDIR)/$(BUILD)/bin/corten
-	cmake --build build/$*
-	ctest --test-dir build/$* --output-on-failure
+cross-%: build build/debian/stamp
+	$(WITH_CROSS) $(CONFIGURE) $* -DCORTEN_HOST_COMMAND=$(CURDIR)/$(BUILD)/bin/corten
+	$(WITH_CROSS) cmake --build build/$*
+	$(WITH_CROSS) ctest --test-dir build/$* --output-on-failure
+
+build/debian/stamp:
+	tools/need mmdebstrap bwrap:bubblewrap
+	mkdir -p build && apt-config dump Acquire > build/apt.conf  # the machine's proxies and the like
+	mmdebstrap --variant=essential --aptopt=build/apt.conf \
+	  --include='$(CROSS:%=g++-%-linux-gnu) ninja-build qemu-user' \
+	  --include='googletest libprotozero-dev libxxhash-dev nlohmann-json3-dev' testing $(@D)
+	touch $@
 
 # BERT encoders and ResNets as both of PyTorch's exporters write them.
 export-test: dev $(VENV)/torch.stamp
