@@ -1,9 +1,12 @@
 // Exact integer sums on AVX2 without a dot product.
 //
-// Its quick multiplication of bytes adds neighbours in 16 bits, which saturate. But a sum can only
-// reach that far where large weights of one sign meet large activations, and the order of an
-// integer sum is free. So the words of a panel are sorted by how they can safely be multiplied,
-// once for any rows and once for rows that stay under 128, as most do after a ReLU.
+// Its quick multiplication of bytes gives 16-bit sums, which overflow. But a sum can only reach
+// that far where large weights of one sign meet large activations. So the largest activation of
+// each channel in a block of rows bounds the sums of a panel, and its words are cut into the
+// longest runs that stay within 16 bits. Only the total of a run is widened.
+//
+// Activations around a zero of about 128 would make the runs short. So a matrix of them is first
+// lowered: each channel loses its least value, and the sums get that part back.
 #pragma once
 
 #include "kernels/gemm.h"
@@ -11,35 +14,35 @@
 namespace corten::kernels {
 
 // The core's scratch, for which a program has room on any CPU, since it may move to another.
-struct BytePairLists {
-  enum Way : uint8_t {
-    kFours,    // the word and the next share their 16-bit sums
-    kTwos,     // the word has 16-bit sums of its own
-    kWidened,  // its bytes are widened first
-    kWays
-  };
-  static constexpr int32_t kSegmentEnd = -1;
-
+struct BytePairRuns {
   static int64_t bytes(int64_t rows, int64_t segments, int64_t depth) {
-    return checked_add(checked_mul(checked_mul(segments, depth + 1), 2 * kWays * sizeof(int32_t)),
-                       rows);
+    const int64_t lines = checked_add(segments, segments == 1 ? rows + 2 : 2);
+    return checked_add(checked_mul(checked_mul(lines, depth), sizeof(float)),
+                       sizeof(Head) + rows * sizeof(float*));
   }
 
-  explicit BytePairLists(const GemmArgs& args)
-      : words_(as<int32_t>(args.scratch)), length_(args.segments * (args.depth + 1)) {}
+  struct alignas(8) Head {
+    std::array<int32_t, kPanelCols> taken;  // from each sum of the panel, by the lowering
+    bool is_lowered;
+  };
 
-  // Words, counted from the start of their segment. kSegmentEnd follows those of each segment.
-  int32_t* list(bool for_small_rows, int way) const {
-    return words_ + ((for_small_rows ? kWays : 0) + way) * length_;
-  }
-  bool* is_small_row() const { return reinterpret_cast<bool*>(words_ + 2 * kWays * length_); }
+  explicit BytePairRuns(const GemmArgs& args)
+      : head(as<Head>(args.scratch)),
+        rows(as<const float*>(args.scratch + sizeof(Head))),
+        least(reinterpret_cast<float*>(rows + args.rows)),
+        largest(least + args.depth),
+        lengths(reinterpret_cast<int32_t*>(largest + args.depth)),
+        lowered(largest + (args.segments + 1) * args.depth) {}
 
- private:
-  int32_t* words_;
-  int64_t length_;
+  Head* head;
+  const float** rows;  // in `lowered`
+  float* least;        // a row of each channel's least byte
+  float* largest;      // likewise, after any lowering
+  int32_t* lengths;    // in words; 0 stands for one word that could overflow even alone
+  float* lowered;
 };
 
-// Whether there are enough rows to pay for the sorting.
+// Whether there are enough rows to pay for finding the runs.
 inline bool suits_byte_pairs(const GemmArgs& args) {
   return args.rows >= 8 && args.depth <= INT32_MAX;
 }

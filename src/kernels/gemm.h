@@ -83,7 +83,8 @@ struct GemmArgs {
   const IntegerFinish* integers = nullptr;  // for integer sums, in place of C and `finish`
   const WeightBlocks* blocks = nullptr;
   const PairTerms* pairs = nullptr;
-  std::byte* scratch = nullptr;  // for integer sums; see BytePairLists
+  std::byte* scratch = nullptr;  // for integer sums; see BytePairRuns
+  bool has_same_rows = false;    // as the last call with this scratch
 };
 
 using GemmFn = void(const GemmArgs&);

@@ -47,7 +47,8 @@ Product::Product(const Request& request, const Core& core, size_t own_params, in
     core_scratch_at_ = scratch.add<float>(checked_mul(
         std::min(rows_, most_block_rows()) * kPairedRowStride, ceil_div(depth, pass_depth_)));
   } else if (core.has_integer_sums) {
-    core_scratch_at_ = scratch.add<std::byte>(BytePairLists::bytes(kMaxBlockRows, segments, depth));
+    core_scratch_at_ = scratch.add<std::byte>(
+        BytePairRuns::bytes(std::min(rows_, most_block_rows()), segments, depth));
   }
 
   table_at_ = scratch.add<const float*>(checked_mul(std::min(rows_, kMaxBlockRows), segments));
@@ -209,6 +210,7 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
     args.c = epilogue_.output(data, corner, scratch);
     args.finish = last ? epilogue_.finish(data, corner) : Finish();
     if (core_.has_integer_sums) {
+      args.has_same_rows = at.strip > block.first_strip;
       args.integers = &(integers = epilogue_.integers(data, corner, scratch));
     } else if (core_.blocks.size > 0) {
       args.blocks = &(blocks = core_.blocks.at(corner.col, data[3], data[4]));

@@ -75,28 +75,31 @@ TEST(Quantized, SumsAreExactAndNeverSaturate) {
   }
 }
 
-// Without a dot product, the sizes of a row's bytes and of neighbouring weights choose how they are
-// multiplied. These lie on both sides of each limit.
+// Without a dot product, steps share 16-bit sums for as long as those cannot overflow. Here rows
+// reach their channels' bounds, against weights of one sign whose sums end on both sides of 2^15.
 TEST(Quantized, SumsAreExactAtTheLimitsOfSixteenBits) {
-  for (uint32_t seed = 0; seed < 30; ++seed) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
     Random random(seed);
-    const int64_t rows = random.between(8, 40);
+    const int64_t rows = random.between(8, seed % 10 == 0 ? 600 : 40);
     const int64_t depth = random.between(1, 130);
-    const int64_t cols = random.between(1, 40);
+    const int64_t cols = random.between(1, seed % 3 == 0 ? 150 : 40);
     const Tensor a = at_page_end(Tensor::zeros(kUInt8, {rows, depth}));
     const Tensor b = Tensor::zeros(kInt8, {depth, cols});
-    int byte = 0;
-    int weight = 0;
-    for (int64_t row = 0; row < rows; ++row) {
-      if (row % 5 == 0) byte = random.pick({127, 127, 128, 255});
-      std::fill_n(a.data<uint8_t>() + row * depth, depth, byte);
+    const int range = random.pick({16, 64, 127, 128, 129, 255});
+    for (int64_t k = 0; k < depth; ++k) {
+      const int64_t least = seed % 2 == 0 ? 0 : random.between(0, 255 - range);
+      for (int64_t row = 0; row < rows; ++row) {
+        a.data<uint8_t>()[row * depth + k] =
+            static_cast<uint8_t>(least + (row % 3 == 0   ? range
+                                          : row % 3 == 1 ? 0
+                                                         : random.between(0, range)));
+      }
     }
-    a.data<uint8_t>()[random.between(1, rows) * depth - 1] = 255;
+    int weight = 0;
     for (int64_t at = 0; at < depth * cols; ++at) {
-      if (at % (8 * cols) == 0) weight = random.pick({32, 64, 127, -32, -64, -127});
-      const bool is_beyond = random.between(0, 4 * cols) == 0;
-      b.data<int8_t>()[at] = static_cast<int8_t>(
-          std::min(127, weight + (is_beyond ? weight / 32 : 0) + (weight == -127 ? 2 : 0)));
+      if (at % (32 * cols) == 0) weight = random.pick({16, 32, 64, 127, -16, -32, -64, -128});
+      const int64_t change = random.between(0, 4 * cols) == 0 ? random.between(-1, 1) : 0;
+      b.data<int8_t>()[at] = static_cast<int8_t>(std::clamp<int64_t>(weight + change, -128, 127));
     }
     check_integer_product<uint8_t, int8_t>(a, b, Tensor::zeros(kUInt8, {1}),
                                            Tensor::zeros(kInt8, {1}), seed);
@@ -115,7 +118,9 @@ TEST(Quantized, ConvolutionsAreExactAndRoundHalvesToEven) {
     const int64_t across = (width - 1) / stride + 1;
     const Tensor x = random_bytes<uint8_t>(random, {1, groups * channels, width});
     const Tensor w = random_bytes<int8_t>(random, {groups * each, channels, taps});
-    for (uint8_t& byte : x.values<uint8_t>()) byte >>= seed / 40;  // as after a ReLU
+    for (uint8_t& byte : x.values<uint8_t>()) {  // as after a ReLU, or around a zero
+      if (seed >= 40) byte = byte / 4 + seed % 2 * 100;
+    }
     const auto zero = static_cast<uint8_t>(random.between(0, 255));
     const float scale = random.pick({0.5F, 0x1p-9F});
     std::vector<int32_t> sums(groups * each * across);

@@ -14,157 +14,223 @@ HWY_BEFORE_NAMESPACE();
 namespace corten::kernels::HWY_NAMESPACE {
 namespace {
 
-using enum BytePairLists::Way;
 using Halves = SmallBytes::Halves;
-constexpr int32_t kSegmentEnd = BytePairLists::kSegmentEnd;
+constexpr auto kHalves = SmallBytes::kHalves;
 
-void find_small_rows(const GemmArgs& args) {
-  constexpr hn::ScalableTag<int8_t> kBytes;
-  bool* is_small = BytePairLists(args).is_small_row();
-  for (int64_t row = 0; row < args.rows; ++row) {
-    Float seen = splat(0);
+void bound_rows(const GemmArgs& shared_args) {
+  constexpr hn::ScalableTag<uint8_t> kBytes;
+  constexpr hn::ScalableTag<uint64_t> kTotals;
+  const GemmArgs args = shared_args;
+  const BytePairRuns runs(args);
+  const auto load = [&](const float* from, auto access) CORTEN_INLINE_LAMBDA {
+    return hn::BitCast(kBytes, access.load(kTag, from));
+  };
+  auto all_least = hn::Zero(kTotals);
+  auto all_largest = hn::Zero(kTotals);
+  for_vectors(0, args.depth, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+    auto least = hn::Set(kBytes, UINT8_MAX);
+    auto largest = hn::Zero(kBytes);
     for (int64_t segment = 0; segment < args.segments; ++segment) {
-      const float* run = args.a[segment * args.a_stride + row] + args.a_offset;
-      for_vectors(0, args.depth, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-        seen = hn::Or(seen, access.load(kTag, run + at));
-      });
+      for (const float* row : std::span(args.a + segment * args.a_stride, args.rows)) {
+        const auto x = load(row + args.a_offset + at, access);
+        least = hn::Min(least, x);
+        largest = hn::Max(largest, x);
+      }
     }
-    is_small[row] = hn::AllFalse(kBytes, hn::IsNegative(hn::BitCast(kBytes, seen)));
+    access.store(hn::BitCast(kTag, least), kTag, runs.least + at);
+    access.store(hn::BitCast(kTag, largest), kTag, runs.largest + at);
+    all_least = hn::Add(all_least, hn::SumsOf8(least));
+    all_largest = hn::Add(all_largest, hn::SumsOf8(largest));
+  });
+  runs.head->taken = {};
+  runs.head->is_lowered = args.segments == 1 && 5 * hn::ReduceSum(kTotals, all_least) >
+                                                    hn::ReduceSum(kTotals, all_largest);
+  if (!runs.head->is_lowered) return;
+
+  const auto lower = [&](const float* from, float* to) CORTEN_INLINE_LAMBDA {
+    for_vectors(0, args.depth, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      const auto x = hn::Sub(load(from + at, access), load(runs.least + at, access));
+      access.store(hn::BitCast(kTag, x), kTag, to + at);
+    });
+    return to;
+  };
+  lower(runs.largest, runs.largest);
+  for (int64_t row = 0; row < args.rows; ++row) {
+    runs.rows[row] = lower(args.a[row] + args.a_offset, runs.lowered + row * args.depth);
   }
 }
 
-// A 16-bit sum is safe if neither its positive nor its negative weights add up to more than this.
-constexpr int16_t safe_reach(int largest_activation) {
-  return static_cast<int16_t>(INT16_MAX / largest_activation);
-}
-
+// How far the 16-bit sums of some words can reach each way. These sums saturate.
 template <int kVectors>
-HWY_NOINLINE void sort_words(const GemmArgs& args, int64_t col) {
-  constexpr auto kHalves = SmallBytes::kHalves;
-  constexpr hn::ScalableTag<int8_t> kBytes;
-  const auto is_within = [&](Halves reach, int limit) CORTEN_INLINE_LAMBDA {
-    return hn::AllFalse(kHalves, hn::Gt(reach, hn::Set(kHalves, static_cast<int16_t>(limit))));
-  };
-  const BytePairLists lists(args);
-  int32_t* ends[2][kWays];
-  unrolled<2 * kWays>([&](int index) CORTEN_INLINE_LAMBDA {
-    ends[index / kWays][index % kWays] = lists.list(index >= kWays, index % kWays);
-  });
-  const auto append = [](int32_t*& end, int32_t word, bool is_wanted) CORTEN_INLINE_LAMBDA {
-    *end = word;  // without a branch, which could not be predicted
-    end += is_wanted ? 1 : 0;
-  };
-  const auto depth = static_cast<int32_t>(args.depth);
-  const float* b = args.b + panel_offset(col, args.panel_stride);
-  for (int64_t segment = 0; segment < args.segments; ++segment, b += depth * kPanelCols) {
-    for (int32_t word = 0; word + 1 < depth; word += 2) {
-      // Only weights of one sign have a sum beyond 128. Of any four, the magnitudes and the
-      // magnitude of the sum add up to twice the reach.
-      Halves twos[2] = {hn::Zero(kHalves), hn::Zero(kHalves)};
-      Halves fours_doubled = hn::Zero(kHalves);
-      unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
-        Halves sums[2];
-        Halves magnitudes[2];
-        unrolled<2>([&](int part) CORTEN_INLINE_LAMBDA {
-          const auto weights = hn::BitCast(
-              kBytes, hn::LoadU(kTag, b + (word + part) * kPanelCols + vector * kLanes));
-          sums[part] = SmallBytes::pairs(hn::Set(kBytes, 1), weights);
-          magnitudes[part] = SmallBytes::pairs(hn::Abs(weights), hn::Set(kBytes, 1));
-          twos[part] = hn::Max(twos[part], hn::Abs(sums[part]));
-        });
-        fours_doubled = hn::Max(fours_doubled, hn::Add(hn::Add(magnitudes[0], magnitudes[1]),
-                                                       hn::Abs(hn::Add(sums[0], sums[1]))));
-      });
-      const bool joins = is_within(fours_doubled, 2 * safe_reach(255));
-      const bool joins_if_small = is_within(fours_doubled, 2 * safe_reach(127));
-      append(ends[0][kFours], word, joins);
-      append(ends[1][kFours], word, joins_if_small);
-      unrolled<2>([&](int part) CORTEN_INLINE_LAMBDA {
-        const bool is_safe = is_within(twos[part], safe_reach(255));
-        append(ends[0][kTwos], word + part, is_safe != joins);  // what joins is safe alone too
-        append(ends[0][kWidened], word + part, !is_safe);
-        append(ends[1][kTwos], word + part, !joins_if_small);
-      });
-    }
-    append(ends[0][kWidened], depth - 1, depth % 2 != 0);
-    append(ends[1][kTwos], depth - 1, depth % 2 != 0);
-    unrolled<2 * kWays>([&](int index) CORTEN_INLINE_LAMBDA {
-      append(ends[index / kWays][index % kWays], kSegmentEnd, true);
+struct Reach {
+  Halves above[kVectors];
+  Halves below[kVectors];
+
+  static HWY_INLINE Reach of_word(const float* largest, const float* b) {
+    constexpr hn::ScalableTag<int8_t> kBytes;
+    const auto x = hn::BitCast(kBytes, splat_word(largest));
+    Reach reach;
+    unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
+      const auto weights = hn::BitCast(kBytes, hn::LoadU(kTag, b + vector * kLanes));
+      reach.above[vector] = SmallBytes::pairs(x, hn::Max(weights, hn::Zero(kBytes)));
+      reach.below[vector] = SmallBytes::pairs(x, hn::Min(weights, hn::Zero(kBytes)));
+    });
+    return reach;
+  }
+
+  HWY_INLINE void add(const Reach& other) {
+    unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
+      above[vector] = hn::SaturatedAdd(above[vector], other.above[vector]);
+      below[vector] = hn::SaturatedAdd(below[vector], other.below[vector]);
     });
   }
+
+  HWY_INLINE bool is_safe() const {
+    const Halves farthest = hn::Max(hn::Max(above[0], above[kVectors - 1]),
+                                    hn::Not(hn::Min(below[0], below[kVectors - 1])));
+    return hn::AllFalse(kHalves, hn::Eq(farthest, hn::Set(kHalves, INT16_MAX)));
+  }
+};
+
+template <int kVectors>
+HWY_NOINLINE void find_runs(const GemmArgs& args, int64_t col) {
+  const BytePairRuns runs(args);
+  int32_t* lengths = runs.lengths;
+  const int64_t depth = args.depth;
+  const float* b = args.b + panel_offset(col, args.panel_stride);
+  if (runs.head->is_lowered) {
+    Int taken[1][kVectors] = {};
+    for (int64_t word = 0; word < depth; ++word) {
+      for_each_sum(taken, [&](Int& sum, int, int vector) CORTEN_INLINE_LAMBDA {
+        sum = WidenedBytes::add(splat_word(runs.least + word),
+                                hn::LoadU(kTag, b + word * kPanelCols + vector * kLanes), sum);
+      });
+    }
+    for_each_sum(taken, [&](Int sum, int, int vector) CORTEN_INLINE_LAMBDA {
+      hn::StoreU(sum, Ints(), &runs.head->taken[vector * kLanes]);
+    });
+  }
+  for (int64_t segment = 0; segment < args.segments; ++segment, b += depth * kPanelCols) {
+    const auto reach_of = [&](int64_t word) CORTEN_INLINE_LAMBDA {
+      return Reach<kVectors>::of_word(runs.largest + word, b + word * kPanelCols);
+    };
+    for (int64_t first = 0; first < depth;) {
+      int64_t end = first;
+      for (auto reach = reach_of(first); reach.is_safe() && ++end < depth;)
+        reach.add(reach_of(end));
+      *lengths++ = static_cast<int32_t>(end - first);
+      first = HWY_MAX(end, first + 1);
+    }
+  }
 }
 
-struct SortedWords {
+struct Runs {
   using Sums = Ints;
   static constexpr int kTaken = 0;
 
   template <int kRows, int kVectors>
   static HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile,
                                     Int (&sums)[kRows][kVectors]) {
-    const BytePairLists lists(args);
-    bool is_small = true;
-    unrolled<kRows>([&](int row)
-                        CORTEN_INLINE_LAMBDA { is_small &= lists.is_small_row()[tile.row + row]; });
-    std::array<const int32_t*, kWays> next = {
-        lists.list(is_small, kFours), lists.list(is_small, kTwos), lists.list(is_small, kWidened)};
+    // The 16-bit sums need the registers, so these stay in memory.
+    Int totals[kRows][kVectors];
+    const BytePairRuns runs(args);
+    unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
+      const Int taken = hn::LoadU(Ints(), &runs.head->taken[vector * kLanes]);
+      unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
+        totals[row][vector] = hn::Add(sums[row][vector], taken);
+      });
+    });
+    const auto add_to = [](Int& total, Int part) CORTEN_INLINE_LAMBDA {
+      asm volatile("vpaddd %0, %1, %1\n\tvmovdqa %1, %0" : "+m"(total.raw), "+x"(part.raw));
+    };
+
+    const int32_t* lengths = runs.lengths;
     const float* b = args.b + panel_offset(tile.col, args.panel_stride);
     Fetcher fetcher = *tile.fetcher;
-    for (int64_t segment = 0; segment < args.segments; ++segment, b += args.depth * kPanelCols) {
+    for (int64_t segment = 0; segment < args.segments; ++segment) {
       std::array<const float*, kRows> a;
       unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
-        a[row] = args.a[segment * args.a_stride + tile.row + row] + args.a_offset;
+        a[row] = args.a[segment * args.a_stride + tile.row + row] + args.a_offset + args.depth;
       });
-      for_constants<kWays>([&](auto way) CORTEN_INLINE_LAMBDA {
-        for (int64_t word = *next[way]++; word != kSegmentEnd; word = *next[way]++) {
-          fetcher.fetch<1>();
-          add_words<way>(sums, a, word, b + word * kPanelCols);
+      int64_t word = -args.depth;
+      const auto take_word = [&](auto& into, const auto& step) CORTEN_INLINE_LAMBDA {
+        fetcher.fetch<1>();
+        Float weights[kVectors];
+        unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
+          weights[vector] = hn::LoadU(kTag, b + vector * kLanes);
+        });
+        unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
+          const Float x = splat_word(a[row] + word);
+          unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
+            step(into[row][vector], x, weights[vector]);
+          });
+        });
+        ++word;
+        b += kPanelCols;
+        // Or GCC works each one out anew for each run, through the stack.
+        asm("" : "+r"(word), "+r"(b), "+r"(fetcher.next));
+      };
+      while (word != 0) {
+        const int64_t end = word + *lengths++;
+        if (HWY_UNLIKELY(word == end)) {
+          take_word(totals, [&](Int& total, Float x, Float weights) CORTEN_INLINE_LAMBDA {
+            add_to(total, WidenedBytes::add(x, weights, hn::Zero(Ints())));
+          });
+          continue;
         }
-      });
+        Halves run[kRows][kVectors];
+        take_word(run, [](Halves& sum, Float x, Float weights)
+                           CORTEN_INLINE_LAMBDA { sum = SmallBytes::pairs(x, weights); });
+        while (word != end) {
+          take_word(run, [](Halves& sum, Float x, Float weights) CORTEN_INLINE_LAMBDA {
+            Halves own = sum;  // or GCC reorders the products, and runs out of registers
+            asm volatile("vpaddw %1, %0, %0"
+                         : "+x"(own.raw)
+                         : "x"(SmallBytes::pairs(x, weights).raw));
+            sum = own;
+          });
+        }
+        if (word == 0 && segment + 1 == args.segments) {
+          for_each_sum(sums, [&](Int& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
+            sum = SmallBytes::add(run[row][vector], totals[row][vector]);
+          });
+          tile.fetcher->next = fetcher.next;
+          return;
+        }
+        for_each_sum(run, [&](Halves sum, int row, int vector) CORTEN_INLINE_LAMBDA {
+          add_to(totals[row][vector], hn::WidenMulPairwiseAdd(Ints(), sum, hn::Set(kHalves, 1)));
+        });
+      }
     }
     tile.fetcher->next = fetcher.next;
-  }
-
-  template <int kWay, int kRows, int kVectors>
-  static HWY_INLINE void add_words(Int (&sums)[kRows][kVectors],
-                                   const std::array<const float*, size_t{kRows}>& a, int64_t word,
-                                   const float* b) {
-    for_each_sum(sums, [&](Int& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
-      const Float x = splat_word(a[row] + word);
-      const Float weights = hn::LoadU(kTag, b + vector * kLanes);
-      if constexpr (kWay == kWidened) {
-        sum = WidenedBytes::add(x, weights, sum);
-        asm("" : "+x"(sum.raw));  // or GCC gathers the additions, and runs out of registers
-      } else {
-        Halves pairs = SmallBytes::pairs(x, weights);
-        if constexpr (kWay == kFours) {
-          pairs =
-              hn::Add(pairs, SmallBytes::pairs(splat_word(a[row] + word + 1),
-                                               hn::LoadU(kTag, b + kPanelCols + vector * kLanes)));
-        }
-        sum = SmallBytes::add(pairs, sum);
-      }
-    });
+    for_each_sum(sums, [&](Int& sum, int row, int vector)
+                           CORTEN_INLINE_LAMBDA { sum = totals[row][vector]; });
   }
 };
 
-struct SortedTiles {
-  static constexpr int kRows = 4;
+struct RunTiles {
+  static constexpr int kRows = kTileRows;
   static constexpr int kWidest = kTileVectors;
   static constexpr int kFetchesPerStep = 1;
 
   template <int kHeight, int kVectors>
   static void multiply(const GemmArgs& args, const Tile& tile) {
-    if (tile.row == 0) sort_words<kVectors>(args, tile.col);
-    multiply_tiles<SortedWords, kHeight, kVectors>(args, tile);
+    if (tile.row == 0) find_runs<kVectors>(args, tile.col);
+    multiply_tiles<Runs, kHeight, kVectors>(args, tile);
   }
-  // There are too many rows for lower tiles.
+  // Eight rows or more make no lower tiles.
   template <int kHeight, int kVectors>
-  static constexpr TileFn* kTile = multiply<HWY_MAX(kHeight, kRows - 1), kVectors>;
+  static constexpr TileFn* kTile = multiply<HWY_MAX(kHeight, 4), kVectors>;
 };
 
 void multiply(const GemmArgs& args) {
-  find_small_rows(args);
-  run_tiles<SortedTiles>(args);
+  if (!args.has_same_rows) bound_rows(args);
+  GemmArgs own = args;
+  if (const BytePairRuns runs(args); runs.head->is_lowered) {
+    own.a = runs.rows;
+    own.a_offset = 0;
+  }
+  run_tiles<RunTiles>(own);
 }
 
 }  // namespace

@@ -80,13 +80,13 @@ void convolve(const WindowArgs args) {
           CORTEN_INLINE_LAMBDA { end_sums(ending_of<T>(args, patch), sums, patch); });
 }
 
-// For each lane of the vector at `at`, the channel that is this member of its group.
+// For each lane of a vector, the channel that is this member of its group. `first` starts a group.
 template <int kGroup, int kMember, class Access>
-HWY_INLINE Float load_member(const float* pixel, int64_t at, Access access) {
+HWY_INLINE Float load_member(const float* first, Access access) {
   if constexpr (kGroup >= kLanes) {
-    return splat(pixel[(at & -kGroup) + kMember]);
+    return splat(first[kMember]);
   } else {
-    const Float all = access.load(kTag, pixel + at);
+    const Float all = access.load(kTag, first);
     if constexpr (kGroup == 2) {
       return kMember == 0 ? hn::DupEven(all) : hn::DupOdd(all);
     } else if constexpr (kGroup == 4) {
@@ -112,15 +112,18 @@ void convolve_groups(const WindowArgs args) {
       for (int64_t tap = 0; tap < args.taps; ++tap) {
         std::array<const float*, kPixels> pixels;
         unrolled<kPixels>([&](int pixel) CORTEN_INLINE_LAMBDA {
-          pixels[pixel] =
-              args.table[tap * args.pixels + first + HWY_MIN(int64_t{pixel}, count - 1)];
+          const float* start =
+              args.table[tap * args.pixels + first + HWY_MIN(int64_t{pixel}, count - 1)] +
+              (at & -kGroup);
+          asm(""
+              : "+r"(start));  // or GCC gives the members the registers, and the pixels the stack
+          pixels[pixel] = start;
         });
         for_constants<kGroup>([&](auto member) CORTEN_INLINE_LAMBDA {
           const Float weight = access.load(kTag, std::exchange(weights, weights + args.channels));
           for_each_sum(sums, [&](Float& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
-            sum =
-                hn::MulAdd(load_member<kGroup, decltype(member)::value>(pixels[pixel], at, access),
-                           weight, sum);
+            sum = hn::MulAdd(load_member<kGroup, decltype(member)::value>(pixels[pixel], access),
+                             weight, sum);
           });
         });
       }

@@ -129,6 +129,47 @@ class FloatEnding {
   int64_t stride_;
 };
 
+#if HWY_TARGET == HWY_AVX2
+// Rounds, adds `zero` and stores bytes, four vectors at a time, which costs little more than one.
+template <int kRows, int kVectors>
+HWY_INLINE void store_packed(const Float (&values)[kRows][kVectors], float zero, uint8_t* out,
+                             int64_t stride, int64_t rows) {
+  constexpr int kCount = kRows * kVectors;
+  constexpr hn::ScalableTag<int16_t> kHalves;
+  constexpr hn::Full128<uint32_t> kWords;
+  const auto rounded = [&](int index) CORTEN_INLINE_LAMBDA {
+    index = HWY_MIN(index, kCount - 1);
+    return Int{_mm256_cvtps_epi32(values[index / kVectors][index % kVectors].raw)};
+  };
+  const auto halves = [&](int index) CORTEN_INLINE_LAMBDA {
+    return hn::Add(hn::ReorderDemote2To(kHalves, rounded(index), rounded(index + 1)),
+                   hn::Set(kHalves, static_cast<int16_t>(zero)));
+  };
+  unrolled<(kCount + 3) / 4>([&](int group) CORTEN_INLINE_LAMBDA {
+    // Each half of this has four bytes of each vector.
+    const auto mixed = hn::BitCast(
+        hn::ScalableTag<uint32_t>(),
+        hn::ReorderDemote2To(hn::ScalableTag<uint8_t>(), halves(4 * group), halves(4 * group + 2)));
+    const auto low = hn::LowerHalf(kWords, mixed);
+    const auto high = hn::UpperHalf(kWords, mixed);
+    unrolled<4>([&](int part) CORTEN_INLINE_LAMBDA {
+      const int index = 4 * group + part;
+      if (index >= kCount || index / kVectors >= rows) return;
+      uint8_t* to = out + index / kVectors * stride + index % kVectors * kLanes;
+      const auto two =
+          hn::BitCast(hn::Full128<uint8_t>(), part < 2 ? hn::InterleaveLower(kWords, low, high)
+                                                       : hn::InterleaveUpper(kWords, low, high));
+      constexpr hn::Full64<uint8_t> kOne;
+      if (kVectors % 2 != 0) {
+        hn::StoreU(part % 2 == 0 ? hn::LowerHalf(kOne, two) : hn::UpperHalf(kOne, two), kOne, to);
+      } else if (part % 2 == 0) {
+        hn::StoreU(two, hn::Full128<uint8_t>(), to);
+      }
+    });
+  });
+}
+#endif
+
 template <int kVectors>
 class IntegerEnding {
  public:
@@ -203,9 +244,16 @@ class IntegerEnding {
                               splat(how_.low), splat(how_.high));
           });
     }
+    auto* out = as<uint8_t>(finish_.out);
+#if HWY_TARGET == HWY_AVX2
+    if constexpr (std::is_same_v<Access, WholeVector>) {
+      return store_packed(values, how_.zero, out + patch.row * finish_.out_stride + patch.col,
+                          finish_.out_stride, patch.rows);
+    }
+#endif
     // Adding 1.5 * 2^23 rounds, and leaves the integer in the low bits.
     const Int zero = hn::ConvertInRangeTo(Ints(), splat(how_.zero));
-    for_each_in(as<uint8_t>(finish_.out), finish_.out_stride, values, patch,
+    for_each_in(out, finish_.out_stride, values, patch,
                 [&](Float value, uint8_t* to, auto access) CORTEN_INLINE_LAMBDA {
                   store_bytes(hn::Add(hn::BitCast(Ints(), hn::Add(value, splat(0x1.8p23F))), zero),
                               to, access);

@@ -41,9 +41,9 @@ HWY_INLINE double repeat_bytes() {
 
 double spin(Precision precision, host::DotProducts dots) {
   if (precision == Precision::kInt8 && !dots.int8 && HWY_TARGET == HWY_AVX2) {  // see byte_pairs.h
-    return repeat(8, [](Float sum, Float factor) CORTEN_INLINE_LAMBDA {
-      const auto pairs = hn::Add(SmallBytes::pairs(sum, factor), SmallBytes::pairs(factor, sum));
-      return hn::BitCast(Floats(), SmallBytes::add(pairs, hn::BitCast(Ints(), sum)));
+    return repeat(4, [](Float sum, Float factor) CORTEN_INLINE_LAMBDA {
+      const auto before = hn::BitCast(SmallBytes::kHalves, sum);
+      return hn::BitCast(Floats(), hn::Add(before, SmallBytes::pairs(sum, factor)));
     });
   }
   if (precision == Precision::kInt8) {

@@ -235,8 +235,13 @@ HWY_INLINE void run_tiles(const GemmArgs& args) {
 
   for (int64_t col = 0; col < args.cols; col += kCols) {
     const int64_t next = HWY_MAX(col + kCols, col + kPanelCols);
-    const auto first = reinterpret_cast<uintptr_t>(
+    auto first = reinterpret_cast<uintptr_t>(
         next < args.cols ? args.b + next / kPanelCols * args.panel_stride : args.upcoming);
+    // A lone tile of one panel already reads B as one stream, and only needs to keep ahead of it.
+    if (kCols == kPanelCols && row_tiles == 1 && run == panel) {
+      first =
+          reinterpret_cast<uintptr_t>(args.b + panel_offset(col, args.panel_stride)) + 16 * kLine;
+    }
     Fetcher fetcher{first, run > 0 ? first + run : UINTPTR_MAX, step, run, panel};
     Tile tile{0, 0, col, HWY_MIN(kCols, args.cols - col), &fetcher};
     const int64_t vectors = (tile.cols + kLanes - 1) / kLanes;
