@@ -3,6 +3,7 @@ project(corten VERSION 0.1.0 DESCRIPTION "A CPU runtime for neural networks" LAN
 
 option(CORTEN_BUILD_CLI "Build the corten command" ON)
 option(CORTEN_BUILD_PYTHON "Build the Python module" OFF)
+option(CORTEN_PORTABLE "Build a wheel that suits systems with an older GCC" OFF)
 option(CORTEN_BUILD_TESTS "Build the tests" OFF)
 option(CORTEN_BUILD_BENCHMARKS "Build the C++ benchmarks" OFF)
 option(CORTEN_BUILD_FUZZERS "Build the fuzz targets, which need Clang" OFF)
@@ -43,6 +44,9 @@ endif()
 include(cmake/Dependencies.cmake)
 include(cmake/CortenAot.cmake)
 add_subdirectory(src)
+if(CORTEN_PORTABLE)
+  include(cmake/Portable.cmake)
+endif()
 
 if(CORTEN_BUILD_TESTS OR CORTEN_BUILD_BENCHMARKS)
   add_subdirectory(tests/cpp/models)

@@ -43,10 +43,10 @@ target_compile_options(corten_layer_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
 set_property(SOURCE api/info.cc TARGET_DIRECTORY corten_layer_api PROPERTY COMPILE_DEFINITIONS
              CORTEN_BUILD_SETTINGS="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}, $<CONFIG>")
 
-# Packing scalars into vectors would take the registers that the tiles' sums need. GCC interleaves
-# independent chains only when asked.
+# These are unrolled by hand, so -O3 only makes them larger. Packing scalars into vectors would take the
+# registers that the tiles' sums need. GCC interleaves independent chains only when asked.
 file(GLOB vector_sources kernels/simd/*.cc)
-set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
+set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2> -fno-tree-slp-vectorize)
 set_property(SOURCE kernels/simd/map.cc kernels/simd/reduce.cc kernels/simd/rows.cc APPEND PROPERTY COMPILE_OPTIONS
              $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns -fsched-pressure>)
 # Fully instrumented, each unrolled routine takes minutes to compile. Their accesses are still checked.

@@ -92,7 +92,8 @@ def test_the_shared_library_exports_only_the_public_api(shell):
 
 @pytest.mark.package
 def test_the_wheel(shell, tmp_path):
-    shell('"$1" -m build --wheel --outdir plain "$2"', sys.executable, ROOT)
+    portable = "-Ccmake.define.CORTEN_PORTABLE=ON"
+    shell('"$1" -m build --wheel --outdir plain "$2" "$3"', sys.executable, portable, ROOT)
     shell(
         'PATH="$(dirname "$1"):$PATH" "$1" -m auditwheel repair --wheel-dir dist plain/*.whl',
         sys.executable,
