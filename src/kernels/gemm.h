@@ -45,6 +45,11 @@ struct Finish {
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
 
+  Finish from_column(int64_t col) const {
+    const auto moved = [&](const float* row) { return row != nullptr ? row + col : nullptr; };
+    return {moved(scale), moved(bias), moved(addend), addend_stride, low, high};
+  }
+
   float operator()(float sum, int64_t row, int64_t col) const {
     if (scale != nullptr) sum *= scale[col];
     if (bias != nullptr) sum += bias[col];

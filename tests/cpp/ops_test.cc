@@ -69,7 +69,10 @@ TEST(Ops, FunctionsFollowTheCLibraryOverTheirWholeRange) {
     double (*exact)(double);
     double absolute;
   };
-  const Floats inputs = telling_floats();
+  Floats inputs = telling_floats();
+  for (int step = -9000; step < 9000; ++step) {  // through each turn of the range reductions
+    inputs.push_back(std::sinh(static_cast<float>(step) / 1700));
+  }
   for (const Case& test : {
            Case{"exp", ops::exp, std::exp, 2e-45},
            Case{"log", ops::log, std::log, 0},

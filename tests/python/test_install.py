@@ -52,7 +52,8 @@ def check_installation(shell, corten):
     assert str(ROOT) not in prefix + shell('readelf -d "$1/bin/corten"', prefix)
     shell(f"{corten} aot demo/digits.onnx --class=demo::Digits --shape=batch=1 -o digits")
     flags = '$(PKG_CONFIG_PATH="$1/lib/pkgconfig" pkg-config --cflags --libs corten)'
-    shell('cc -std=c99 -Wall -Wpedantic -Werror -fsyntax-only "$1/include/corten.h"', prefix)
+    c99 = 'cc -std=c99 -Wall -Wpedantic -Werror -fsyntax-only -I"$1/include" -xc -'
+    shell(f"echo '#include <corten.h>' | {c99}", prefix)
     for line in (  # C++20 is the oldest standard that the other headers suit
         f"g++ -std=c++20 -I. examples/ahead_of_time.cc digits.o $({corten} config --aot-flags)",
         f"cc -std=c23 -Wall -Wpedantic -Werror examples/classify.c {flags}",

@@ -114,8 +114,9 @@ class Columns {
   int64_t head_;
 };
 
-// The steps of one pass: a strip of so many, once decoded, fits L1.
-constexpr int64_t kDecodedDepth = 128;
+// The steps of one pass: a tile's width of so many, once decoded, fits L1.
+constexpr int64_t kDecodedCols = HWY_MAX(kTileCols, kPanelCols);
+constexpr int64_t kDecodedDepth = kIsWide ? 128 : 384;
 
 // Decodes in registers, which suits the one row of a generator's step.
 template <int kBits, bool kLooksUp>
@@ -156,25 +157,30 @@ struct DecodingTiles {
 template <int kBits, bool kLooksUp>
 void multiply_decoded(const GemmArgs& args) {
   constexpr int64_t kPerWord = 32 / kBits;
-  HWY_ALIGN std::array<float, 4 * kDecodedDepth * kPanelCols> decoded;
+  HWY_ALIGN std::array<float, kDecodedDepth * kDecodedCols> decoded;
   GemmArgs part = args;
   part.b = part.upcoming = decoded.data();
   part.panel_stride = kDecodedDepth * kPanelCols;
   part.upcoming_floats = 0;
-  for (int64_t first = 0, end = -1; end < args.depth; first = end) {
-    end = HWY_MIN(args.depth, first + kDecodedDepth / kPerWord);
-    part.a_offset = first * kPerWord;
-    part.depth = (end - first) * kPerWord;
-    part.resume = first > 0;
-    part.finish = end == args.depth ? args.finish : Finish();
-    for (int64_t col = 0; col < args.cols; col += kLanes) {
-      float* to = decoded.data() + panel_offset(col, part.panel_stride);
-      Columns<1>(args, col).decode<kBits, kLooksUp>(
-          first, end, [&](int64_t k, const Float* weights) CORTEN_INLINE_LAMBDA {
-            hn::Store(*weights, kTag, to + (k - first * kPerWord) * kPanelCols);
-          });
+  for (int64_t left = 0; left < args.cols; left += kDecodedCols) {
+    part.cols = HWY_MIN(kDecodedCols, args.cols - left);
+    part.c = args.c + left;
+    for (int64_t first = 0, end = -1; end < args.depth; first = end) {
+      end = HWY_MIN(args.depth, first + kDecodedDepth / kPerWord);
+      part.a_offset = first * kPerWord;
+      part.depth = (end - first) * kPerWord;
+      part.resume = first > 0;
+      part.finish = end == args.depth ? args.finish.from_column(left) : Finish();
+      for (int64_t col = 0; col < part.cols; col += kLanes) {
+        float* to = decoded.data() + panel_offset(col, part.panel_stride);
+        Columns<1>(args, left + col)
+            .decode<kBits, kLooksUp>(
+                first, end, [&](int64_t k, const Float* weights) CORTEN_INLINE_LAMBDA {
+                  hn::Store(*weights, kTag, to + (k - first * kPerWord) * kPanelCols);
+                });
+      }
+      kGemm[kOwnIsa](part);
     }
-    kGemm[kOwnIsa](part);
   }
 }
 

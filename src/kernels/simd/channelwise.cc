@@ -142,45 +142,68 @@ void depthwise(const WindowArgs& args) {
   }
 }
 
-// Each sum takes its taps in the same order as above.
-template <class T, int kTaps, int kStride, class Access>
-HWY_INLINE void slide_channels(const WindowArgs& args, int64_t at, Access access) {
+// One vector of channels for a group of pixels. Each sum takes its taps in the same order as above.
+template <class T, int kTaps, int kStride, class Ending, class Access>
+HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry, const Ending& ending,
+                            const Patch<Access>& patch) {
   constexpr int kSpan = (kGroupPixels - 1) * kStride + kTaps;
-  Patch<Access> patch{0, at, 0, access};
-  const auto ending = ending_of<T>(args, patch);
-  const float* const* entry = args.table;
-  for (int64_t group = 0, x = args.first_x; group < args.pixels; ++group) {
-    Float sums[kGroupPixels][1];
-    for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA { sum = splat(0); });
-    const float* next_weight = args.weights + at;
-    for (const float* const* const end = entry + args.taps; entry != end; entry += kSpan) {
-      Float weights[kTaps];
-      unrolled<kTaps>([&](int tap) CORTEN_INLINE_LAMBDA {
-        weights[tap] = access.load(kTag, std::exchange(next_weight, next_weight + args.channels));
+  Float sums[kGroupPixels][1];
+  for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA { sum = splat(0); });
+  const float* next_weight = args.weights + patch.col;
+  for (const float* const* const end = entry + args.taps; entry != end; entry += kSpan) {
+    Float weights[kTaps];
+    unrolled<kTaps>([&](int tap) CORTEN_INLINE_LAMBDA {
+      weights[tap] = patch.last.load(kTag, std::exchange(next_weight, next_weight + args.channels));
+    });
+    unrolled<kSpan>([&](int place) CORTEN_INLINE_LAMBDA {
+      const Float input = load_channels<T>(entry[place], patch.col, patch.last);
+      unrolled<kGroupPixels>([&](int index) CORTEN_INLINE_LAMBDA {
+        const int tap = place - index * kStride;
+        if (tap >= 0 && tap < kTaps) {
+          sums[index][0] = hn::MulAdd(input, weights[tap], sums[index][0]);
+        }
       });
-      unrolled<kSpan>([&](int place) CORTEN_INLINE_LAMBDA {
-        const Float input = load_channels<T>(entry[place], at, access);
-        unrolled<kGroupPixels>([&](int index) CORTEN_INLINE_LAMBDA {
-          const int tap = place - index * kStride;
-          if (tap >= 0 && tap < kTaps) {
-            sums[index][0] = hn::MulAdd(input, weights[tap], sums[index][0]);
-          }
-        });
-      });
-    }
-    patch.rows = HWY_MIN(kGroupPixels, args.width - x);
-    end_sums(ending, sums, patch);
-    patch.row += patch.rows;
-    x = x + patch.rows < args.width ? x + patch.rows : 0;
+    });
   }
+  end_sums(ending, sums, patch);
 }
 
 template <class T, int kTaps, int kStride>
 void slide(const WindowArgs& shared_args) {
   const WindowArgs args = shared_args;
-  for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-    slide_channels<T, kTaps, kStride>(args, at, access);
-  });
+  // Vectors that share a line go together: pixels a power of two apart push each other out of L1.
+  constexpr bool kSharesLines = sizeof(T) == 4 && kLanes < kPanelCols;
+  const auto slide_vectors = [&](int64_t at, int count, auto access) CORTEN_INLINE_LAMBDA {
+    using Part = Patch<decltype(access)>;
+    const auto endings = [&]() CORTEN_INLINE_LAMBDA {
+      const auto of = [&](int vector) CORTEN_INLINE_LAMBDA {
+        return ending_of<T>(args, Part{0, at + vector * kLanes, 0, access});
+      };
+      if constexpr (kSharesLines) {
+        return std::array{of(0), of(count - 1)};
+      } else {
+        return std::array{of(0)};
+      }
+    }();
+    asm volatile("" : : "r"(&endings) : "memory");  // as in the GEMM core's tiles
+    for (int64_t group = 0, row = 0, x = args.first_x; group < args.pixels; ++group) {
+      const int64_t rows = HWY_MIN(kGroupPixels, args.width - x);
+#pragma GCC unroll 1
+      for (int vector = 0; vector < count; ++vector) {
+        slide_group<T, kTaps, kStride>(args, args.table + group * args.taps, endings[vector],
+                                       Part{row, at + vector * kLanes, rows, access});
+      }
+      row += rows;
+      x = x + rows < args.width ? x + rows : 0;
+    }
+  };
+  int64_t at = 0;
+  while (at + kLanes <= args.channels) {
+    const int count = kSharesLines && at + 2 * kLanes <= args.channels ? 2 : 1;
+    slide_vectors(at, count, WholeVector());
+    at += count * kLanes;
+  }
+  if (at < args.channels) slide_vectors(at, 1, PartVector{static_cast<size_t>(args.channels - at)});
 }
 
 template <class T>

@@ -19,18 +19,17 @@ namespace corten::kernels::HWY_NAMESPACE {
 
 inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
-HWY_INLINE Float nan_if_nan(Float x, Float result) {
-  return hn::IfThenElse(hn::IsNaN(x), x, result);
-}
-
 HWY_INLINE Float exp(Float x) {
+  const Float bounded = at_most(at_least(x, splat(-105)), splat(100));
+  const Float rounded = hn::MulAdd(bounded, splat(1.44269504F), splat(kRounder));
+  const Float n = hn::Sub(rounded, splat(kRounder));
+  const Float fraction = exp_remainder(bounded, n);
   if constexpr (HWY_TARGET == HWY_AVX3) {  // which scales by any power of two in one instruction
-    const Float bounded =
-        hn::Min(splat(100), hn::Max(splat(-105), x));  // in this order a NaN stays
-    const Float n = round_small(hn::Mul(bounded, splat(1.44269504F)));
-    return hn::MulByFloorPow2(exp_remainder(bounded, n), n);
-  } else {
-    return nan_if_nan(x, hn::Exp(Floats(), hn::Clamp(x, splat(-105), splat(100))));
+    return hn::MulByFloorPow2(fraction, n);
+  } else {  // in two parts, since 2^n itself may be out of range
+    const Float half = hn::MulAdd(n, splat(0.5F), splat(kRounder));
+    const Float rest = hn::Add(hn::Sub(rounded, half), splat(kRounder));
+    return hn::Mul(hn::Mul(fraction, power_of_two(half)), power_of_two(rest));
   }
 }
 
@@ -54,13 +53,11 @@ HWY_INLINE Float sine(Float x) {
 
 // The numerator times the sigmoid of x.
 HWY_INLINE Float over_logistic(Float numerator, Float x) {
-  if constexpr (HWY_TARGET == HWY_AVX3) {
-    return hn::Div(numerator, hn::Add(exp(hn::Neg(x)), splat(1)));
-  } else {
-    const Float e = exp_nonpositive(hn::Neg(hn::Abs(x)));
-    return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(e, numerator), numerator),
-                   hn::Add(e, splat(1)));
-  }
+  // At the upper bound the power of two is infinite, where the sigmoid would be subnormal.
+  const Float bounded = at_most(at_least(hn::Neg(x), splat(-87)), splat(88.5F));
+  const Float rounded = hn::MulAdd(bounded, splat(1.44269504F), splat(kRounder));
+  const Float fraction = exp_remainder(bounded, hn::Sub(rounded, splat(kRounder)));
+  return hn::Div(numerator, hn::MulAdd(fraction, power_of_two(rounded), splat(1)));
 }
 
 HWY_INLINE Float tanh_gelu(Float x) {
@@ -72,14 +69,16 @@ HWY_INLINE Float hard_swish(Float x) {
   return hn::Mul(x, hn::Clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), splat(0), splat(1)));
 }
 
-// Half the operations of Highway's Tanh.
+// t / (t + 2) for t = e^2|x| - 1, which is found without cancelling near zero.
 HWY_INLINE Float tanh(Float x) {
-  const Float square = hn::Mul(x, x);
-  const Float near_zero = hn::Mul(x, polynomial(square, 1, -0.3333328428, 0.1333150177,
-                                                -0.05374443129, 0.02065380524, -0.005720818948));
-  const Float e = exp_nonpositive(hn::Mul(hn::Abs(x), splat(-2)));
-  const Float far = hn::CopySign(hn::Div(hn::Sub(splat(1), e), hn::Add(splat(1), e)), x);
-  return hn::IfThenElse(hn::Lt(square, splat(0.39F)), near_zero, far);
+  const Float size = at_most(hn::Abs(x), splat(10));
+  const Float rounded = hn::MulAdd(size, splat(2.88539008F), splat(kRounder));
+  const Float r = hn::NegMulAdd(hn::Sub(rounded, splat(kRounder)), splat(0.346573590F), size);
+  const Float excess = hn::Mul(
+      r, polynomial(r, 2, 1.999999926, 1.33332349, 0.6666751978, 0.2677286588, 0.08884813639));
+  const Float power = power_of_two(rounded);
+  const Float t = hn::MulAdd(power, excess, hn::Sub(power, splat(1)));
+  return hn::CopySignToAbs(hn::Div(t, hn::Add(t, splat(2))), x);
 }
 
 // The chance that a standard normal value exceeds a / kTailDensity, as a Taylor series at each

@@ -57,6 +57,7 @@ struct Fetcher {
       next += step;
     });
     if (kIsWide && kCount > 0 && HWY_UNLIKELY(next >= run_end)) {
+      asm volatile("");  // or GCC does this at every step, by conditional moves
       run_end += panel;
       next = run_end - run;
     }
