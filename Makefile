@@ -105,7 +105,7 @@ build/debian/stamp:
 	tools/need mmdebstrap bwrap:bubblewrap
 	mkdir -p build && apt-config dump Acquire > build/apt.conf  # the machine's proxies and the like
 	mmdebstrap --variant=essential --aptopt=build/apt.conf \
-	  --include='$(CROSS:%=g++-%-linux-gnu) ninja-build qemu-user' \
+	  --include='$(CROSS:%=g++-%-linux-gnu) bzip2 ninja-build qemu-user' \
 	  --include='googletest libprotozero-dev libxxhash-dev nlohmann-json3-dev' testing $(@D)
 	touch $@
 
