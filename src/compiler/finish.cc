@@ -91,10 +91,12 @@ bool absorb(Product& product, MapOp op, Val other, bool is_left) {
 Val finish_norm(const Node& node, MapOp op, Val other) {
   op::Norm norm = *node.as<op::Norm>();
   const Value* output = node.outputs[0];
-  if (norm.has_bias || other->count() != output->dim(-1) ||
-      !varies_only_along(other, output->shape, output->rank() - 1)) {
-    return {};
-  }
+  const auto runs_along = [&](int axis) {
+    return axis >= 0 && other->count() == output->dim(axis) &&
+           varies_only_along(other, output->shape, axis);
+  };
+  if (!norm.has_scale) norm.is_by_row = !runs_along(output->rank() - 1);
+  if (norm.has_bias || !runs_along(output->rank() - (norm.is_by_row ? 2 : 1))) return {};
   if (op != MapOp::kAdd && (op != MapOp::kMul || norm.has_scale)) return {};
   (op == MapOp::kAdd ? norm.has_bias : norm.has_scale) = true;
   Vals inputs(node.inputs.begin(), node.inputs.end());

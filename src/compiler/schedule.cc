@@ -333,11 +333,11 @@ Place Scheduler::place(const op::Norm& norm) {
   Call call{KernelId::kNorm,
             {},
             {float_param(norm.epsilon), flag_param(norm.centred), flag_param(norm.has_scale),
-             flag_param(norm.has_bias)},
+             flag_param(norm.has_bias), flag_param(norm.is_by_row)},
             cat(norm.centred ? "norm" : "rms_norm", norm.has_scale ? " + scale" : "",
                 norm.has_bias ? " + bias" : "")};
   for (size_t index = 1; index < node_->inputs.size(); ++index) {
-    call.operands.push_back(dense_as(input(index), {output_shape().back()}));
+    call.operands.push_back(dense_as(input(index), {node_->inputs[index]->count()}));
   }
   return run_on_rows(std::move(call));
 }

@@ -111,6 +111,7 @@ struct Norm {
   bool centred;
   bool has_scale = false;
   bool has_bias = false;
+  bool is_by_row = false;  // both vary along the last axis but one, instead of the last
 };
 
 // Turns the last axis into a pair: the least and the greatest of 0 and its elements, or else the

@@ -61,31 +61,36 @@ class Softmax : public Rows {
   bool gives_logarithm_;
 };
 
-// Further operands: the scale and the bias, [cols], each if present. Parameters: epsilon,
-// centred, has a scale, has a bias.
+// Further operands: the scale and the bias, each if present. Parameters: epsilon, centred, has a
+// scale, has a bias, and whether those are by row.
 class Norm : public Rows {
  public:
   explicit Norm(const Request& request) : Rows(request, 0.15), norm_(kNormRows[request.isa]) {
-    expect(request.params.size() == 4);
+    expect(request.params.size() == 5);
     epsilon_ = float_param(request.params[0]);
     centred_ = request.params[1] != 0;
     size_t next = 2;
     scale_ = request.params[2] != 0 ? next++ : 0;
     bias_ = request.params[3] != 0 ? next++ : 0;
     expect(request.operands.size() == next);
-    for (const View& view : request.operands.subspan(2)) expect(view.count() == cols);
+    period_ = request.params[4] != 0 && next > 2 ? request.operands[2].count() : 0;
+    for (const View& view : request.operands.subspan(2)) {
+      expect(view.count() == (period_ > 0 ? period_ : cols));
+    }
   }
 
   void run(Data data, int64_t task, std::byte* /*scratch*/) const {
     norm_({first_row(data[0], task), first_row(data[1], task), rows(task), cols,
            scale_ != 0 ? as<float>(data[scale_]) : nullptr,
-           bias_ != 0 ? as<float>(data[bias_]) : nullptr, epsilon_, centred_});
+           bias_ != 0 ? as<float>(data[bias_]) : nullptr, epsilon_, centred_, period_,
+           split.begin(task)});
   }
 
  private:
   NormFn* norm_;
   float epsilon_;
   bool centred_;
+  int64_t period_;
   size_t scale_;  // operand numbers, or 0
   size_t bias_;
 };
@@ -156,8 +161,8 @@ void norm_plain(const NormArgs& args) {
     const double deviation = std::sqrt(squares / count + args.epsilon);
     for (int64_t col = 0; col < args.cols; ++col) {
       double value = (in[col] - mean) / deviation;
-      if (args.scale != nullptr) value *= args.scale[col];
-      if (args.bias != nullptr) value += args.bias[col];
+      if (args.scale != nullptr) value *= args.scale[args.place_of(row, col)];
+      if (args.bias != nullptr) value += args.bias[args.place_of(row, col)];
       args.out[row * args.cols + col] = static_cast<float>(value);
     }
   }

@@ -26,7 +26,8 @@ struct SoftmaxArgs {
 };
 
 // out = (in - mean) / sqrt(variance + epsilon) * scale + bias, over dense rows. Unless `centred`,
-// the mean counts as zero. `scale` and `bias` may be null.
+// the mean counts as zero. `scale` and `bias` may be null. They have an element for each column, or
+// else are by row and repeat after `period` rows.
 struct NormArgs {
   float* out;
   const float* in;
@@ -36,6 +37,12 @@ struct NormArgs {
   const float* bias;
   float epsilon;
   bool centred;
+  int64_t period;  // or 0
+  int64_t first_row;
+
+  int64_t place_of(int64_t row, int64_t col) const {
+    return period > 0 ? (first_row + row) % period : col;
+  }
 };
 
 // out[i] = op over r < length of in[i * length + r], or, if `across` is not 0, of

@@ -79,6 +79,16 @@ TEST(Fusion, ANormNeedsOneInputAndTheLastAxis) {
   }
 }
 
+TEST(Fusion, AnInstanceNormIsOneStep) {
+  EXPECT_EQ(
+      compiled([](GraphWriter& g, const std::string& x) {
+        return Names{g.op("InstanceNormalization",
+                          {g.op("Reshape", {x, g.ints({0, 2, 2, 2})}),
+                           g.constant(random_floats({2}, 2)), g.constant(random_floats({2}, 3))})};
+      }),
+      Names{"norm + scale + bias"});
+}
+
 TEST(Fusion, ASoftmaxWrittenOutIsFound) {
   EXPECT_EQ(compiled([](GraphWriter& g, const std::string& x) {
               const std::string e =

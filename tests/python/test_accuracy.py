@@ -37,6 +37,30 @@ def test_norms_of_data_far_from_zero(body, length):
     np.testing.assert_allclose(y, centred / centred.std(-1, keepdims=True), atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(3, 5, 5), (2, 7, 4001), (2, 0, 9), (4, 1, 1), (1, 6, 1)])
+@pytest.mark.parametrize("scale_axis", [0, 1, 2])
+@pytest.mark.parametrize("bias_axis", [0, 1, 2])
+def test_a_norm_is_scaled_and_shifted_along_any_axis(shape, scale_axis, bias_axis):
+    def along(axis, seed):
+        return floats(shape[axis], *[1] * (2 - axis), seed=seed)
+
+    x, scale, bias = floats(*shape), along(scale_axis, 1), along(bias_axis, 2)
+    model = parse(
+        f"""g (float{list(shape)} x) => (float[?] y) {{
+            m = ReduceMean (x, last)  c = Sub (x, m)  q = Mul (c, c)  v = ReduceMean (q, last)
+            e = Add (v, small)  d = Sqrt (e)  n = Div (c, d)  s = Mul (n, scale)  y = Add (s, bias)
+        }}""",
+        last=np.array([-1]),
+        small=np.array(1e-5, "f"),
+        scale=scale,
+        bias=bias,
+    )
+    (y,) = corten.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+    centred = x - x.mean(-1, float, keepdims=True)
+    expected = centred / np.sqrt(centred.var(-1, keepdims=True) + 1e-5) * scale + bias
+    np.testing.assert_allclose(y, expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("length", [3, 100])
 def test_log_softmax_reaches_below_the_smallest_probability(length):
     x = 300 * floats(5, length)

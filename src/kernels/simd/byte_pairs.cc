@@ -183,11 +183,7 @@ struct Runs {
                            CORTEN_INLINE_LAMBDA { sum = SmallBytes::pairs(x, weights); });
         while (word != end) {
           take_word(run, [](Halves& sum, Float x, Float weights) CORTEN_INLINE_LAMBDA {
-            Halves own = sum;  // or GCC reorders the products, and runs out of registers
-            asm volatile("vpaddw %1, %0, %0"
-                         : "+x"(own.raw)
-                         : "x"(SmallBytes::pairs(x, weights).raw));
-            sum = own;
+            sum = SmallBytes::add(SmallBytes::pairs(x, weights), sum);
           });
         }
         if (word == 0 && segment + 1 == args.segments) {

@@ -39,6 +39,15 @@ struct SmallBytes {
     return hn::SatWidenMulPairwiseAdd(kHalves, hn::BitCast(hn::ScalableTag<uint8_t>(), first),
                                       hn::BitCast(hn::ScalableTag<int8_t>(), second));
   }
+  static HWY_INLINE Halves add(Halves pairs, Halves sum) {
+#if HWY_TARGET == HWY_AVX2
+    // In place and in order, or GCC runs out of registers.
+    asm volatile("vpaddw %1, %0, %0" : "+x"(sum.raw) : "x"(pairs.raw));
+    return sum;
+#else
+    return hn::Add(sum, pairs);
+#endif
+  }
   static HWY_INLINE Int add(Halves pairs, Int sum) {
     const Int fours = hn::WidenMulPairwiseAdd(Ints(), pairs, hn::Set(kHalves, 1));
 #if HWY_TARGET == HWY_AVX2

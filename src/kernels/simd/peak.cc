@@ -15,35 +15,34 @@ namespace {
 
 // Twelve chains cover a latency of six on two pipes. Each step takes its own result, so that no
 // part of it can be done once.
-template <class Step>
+template <class D = Floats, class Step>
 HWY_INLINE double repeat(int products_per_lane, const Step& step) {
   constexpr int kChains = 12;
   constexpr int kTurns = 40'000;
-  volatile float opaque = 0;
-  Float sums[kChains];
-  unrolled<kChains>([&](int chain) CORTEN_INLINE_LAMBDA { sums[chain] = splat(opaque); });
-  const Float factor = splat(opaque);
+  volatile hn::TFromD<D> opaque = 0;
+  hn::Vec<D> sums[kChains];
+  unrolled<kChains>([&](int chain) CORTEN_INLINE_LAMBDA { sums[chain] = hn::Set(D(), opaque); });
+  const auto factor = hn::Set(D(), opaque);
   for (int turn = 0; turn < kTurns; ++turn) {
     unrolled<kChains>([&](int chain)
                           CORTEN_INLINE_LAMBDA { sums[chain] = step(sums[chain], factor); });
   }
   unrolled<kChains>([&](int chain)
-                        CORTEN_INLINE_LAMBDA { opaque = hn::ReduceSum(Floats(), sums[chain]); });
+                        CORTEN_INLINE_LAMBDA { opaque = hn::ReduceSum(D(), sums[chain]); });
   return 2.0 * products_per_lane * kChains * kTurns * kLanes;
 }
 
 template <class Bytes>
 HWY_INLINE double repeat_bytes() {
-  return repeat(4, [](Float sum, Float factor) CORTEN_INLINE_LAMBDA {
-    return hn::BitCast(Floats(), Bytes::add(sum, factor, hn::BitCast(Ints(), sum)));
-  });
+  return repeat<Ints>(
+      4, [](Int sum, Int factor) CORTEN_INLINE_LAMBDA { return Bytes::add(sum, factor, sum); });
 }
 
 double spin(Precision precision, host::DotProducts dots) {
   if (precision == Precision::kInt8 && !dots.int8 && HWY_TARGET == HWY_AVX2) {  // see byte_pairs.h
-    return repeat(4, [](Float sum, Float factor) CORTEN_INLINE_LAMBDA {
-      const auto before = hn::BitCast(SmallBytes::kHalves, sum);
-      return hn::BitCast(Floats(), hn::Add(before, SmallBytes::pairs(sum, factor)));
+    using Halves = SmallBytes::Halves;
+    return repeat<hn::DFromV<Halves>>(4, [](Halves sum, Halves factor) CORTEN_INLINE_LAMBDA {
+      return SmallBytes::add(SmallBytes::pairs(sum, factor), sum);
     });
   }
   if (precision == Precision::kInt8) {

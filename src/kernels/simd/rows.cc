@@ -223,14 +223,27 @@ void norm_rows(const NormArgs& shared_args) {
     for (int64_t index = 0; index < count; ++index) {
       const float* in = args.in + (first + index) * args.cols;
       float* out = args.out + (first + index) * args.cols;
-      for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-        Float x = hn::Sub(hn::Sub(access.load(kTag, in + at), splat(rough[index])),
-                          splat(correction[index]));
-        x = hn::Mul(x, splat(factor[index]));
-        if (args.scale != nullptr) x = hn::Mul(x, access.load(kTag, args.scale + at));
-        if (args.bias != nullptr) x = hn::Add(x, access.load(kTag, args.bias + at));
-        access.store(x, kTag, out + at);
-      });
+      const Float centre = splat(rough[index]);
+      const Float rest = splat(correction[index]);
+      const Float own_factor = splat(factor[index]);
+      const auto write = [&](const auto& finish) CORTEN_INLINE_LAMBDA {
+        for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+          const Float x = hn::Sub(hn::Sub(access.load(kTag, in + at), centre), rest);
+          access.store(finish(hn::Mul(x, own_factor), at, access), kTag, out + at);
+        });
+      };
+      if (args.period > 0) {
+        const int64_t place = args.place_of(first + index, 0);
+        const Float scale = splat(args.scale != nullptr ? args.scale[place] : 1);
+        const Float bias = splat(args.bias != nullptr ? args.bias[place] : -0.0F);
+        write([&](Float x, int64_t, auto)
+                  CORTEN_INLINE_LAMBDA { return hn::Add(hn::Mul(x, scale), bias); });
+      } else {
+        write([&](Float x, int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+          if (args.scale != nullptr) x = hn::Mul(x, access.load(kTag, args.scale + at));
+          return args.bias != nullptr ? hn::Add(x, access.load(kTag, args.bias + at)) : x;
+        });
+      }
     }
   }
 }

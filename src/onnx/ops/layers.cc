@@ -145,8 +145,10 @@ Vals embed_normalization(Call& call) {
 
 Vals instance_normalization(Call& call) {
   const Val x = call[0];
-  return {norm(x, 2, call.real("epsilon", 1e-5F), true) * per_channel(call[1], x) +
-          per_channel(call[2], x)};
+  if (x->rank() < 3) fail(ErrorKind::kShape, "the shape ", x->shape, " has no spatial axes");
+  const Val y = norm(reshape(x, {x->dim(0), x->dim(1), graph::product(x->shape, 2)}), 2,
+                     call.real("epsilon", 1e-5F), true);
+  return {reshape(y * per_channel(call[1], y) + per_channel(call[2], y), x->shape)};
 }
 
 Vals group_normalization(Call& call) {
