@@ -122,7 +122,7 @@ TEST(Quantized, ConvolutionsAreExactAndRoundHalvesToEven) {
       if (seed >= 40) byte = byte / 4 + seed % 2 * 100;
     }
     const auto zero = static_cast<uint8_t>(random.between(0, 255));
-    const float scale = random.pick({0.5F, 0x1p-9F});
+    const float scale = random.pick({0.5F, 0.25F, 0x1p-9F, 0x1p-9F, 0x1p20F});
     std::vector<int32_t> sums(groups * each * across);
     std::vector<uint8_t> steps;
     for (int64_t at = 0; at < std::ssize(sums); ++at) {

@@ -53,22 +53,6 @@ HWY_INLINE auto ending_of(const WindowArgs& args, const Patch<Access>& columns) 
   }
 }
 
-template <int kPixels, class Access>
-HWY_INLINE void end_sums(const FloatEnding<1>& ending, Float (&sums)[kPixels][1],
-                         const Patch<Access>& patch) {
-  ending.end(sums, patch);
-}
-
-template <int kPixels, class Access>
-HWY_INLINE void end_sums(const IntegerEnding<1>& ending, Float (&sums)[kPixels][1],
-                         const Patch<Access>& patch) {
-  Int whole[kPixels][1];
-  for_each_sum(whole, [&](Int& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
-    sum = ending.started(hn::ConvertInRangeTo(Ints(), sums[pixel][0]));
-  });
-  ending.end(whole, patch);
-}
-
 template <class T>
 void convolve(const WindowArgs args) {
   fold_taps<T>(
@@ -77,7 +61,7 @@ void convolve(const WindowArgs args) {
         return hn::MulAdd(x, access.load(kTag, args.weights + tap * args.channels + at), sum);
       },
       [&](auto& sums, const auto& patch)
-          CORTEN_INLINE_LAMBDA { end_sums(ending_of<T>(args, patch), sums, patch); });
+          CORTEN_INLINE_LAMBDA { ending_of<T>(args, patch).end(sums, patch); });
 }
 
 // For each lane of a vector, the channel that is this member of its group. `first` starts a group.
@@ -165,7 +149,7 @@ HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry, c
       });
     });
   }
-  end_sums(ending, sums, patch);
+  ending.end(sums, patch);
 }
 
 template <class T, int kTaps, int kStride>

@@ -102,6 +102,17 @@ class FloatEnding {
     }
   }
 
+  // Whether any int32 is still one after that.
+  HWY_INLINE bool keeps_within_int32() const {
+    bool keeps = true;
+    unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
+      const Float most =
+          hn::MulAdd(hn::Abs(scale_[vector]), splat(0x1p31F), hn::Abs(bias_[vector]));
+      keeps &= hn::AllTrue(Floats(), hn::Lt(most, splat(0x1p30F)));
+    });
+    return keeps;
+  }
+
   template <int kRows, class Access>
   HWY_INLINE void end(Float (&sums)[kRows][kVectors], const Patch<Access>& patch) const {
     scale_and_shift(sums);
@@ -130,7 +141,7 @@ class FloatEnding {
 };
 
 #if HWY_TARGET == HWY_AVX2
-// Rounds, adds `zero` and stores bytes, four vectors at a time, which costs little more than one.
+// Rounds, adds `zero`, saturates and stores bytes: four vectors cost little more than one.
 template <int kRows, int kVectors>
 HWY_INLINE void store_packed(const Float (&values)[kRows][kVectors], float zero, uint8_t* out,
                              int64_t stride, int64_t rows) {
@@ -142,8 +153,8 @@ HWY_INLINE void store_packed(const Float (&values)[kRows][kVectors], float zero,
     return Int{_mm256_cvtps_epi32(values[index / kVectors][index % kVectors].raw)};
   };
   const auto halves = [&](int index) CORTEN_INLINE_LAMBDA {
-    return hn::Add(hn::ReorderDemote2To(kHalves, rounded(index), rounded(index + 1)),
-                   hn::Set(kHalves, static_cast<int16_t>(zero)));
+    return hn::SaturatedAdd(hn::ReorderDemote2To(kHalves, rounded(index), rounded(index + 1)),
+                            hn::Set(kHalves, static_cast<int16_t>(zero)));
   };
   unrolled<(kCount + 3) / 4>([&](int group) CORTEN_INLINE_LAMBDA {
     // Each half of this has four bytes of each vector.
@@ -192,36 +203,76 @@ class IntegerEnding {
     for_each_sum(sums,
                  [&](Int& sum, int, int vector) CORTEN_INLINE_LAMBDA { sum = first_[vector]; });
   }
-  // For sums that did not begin with start().
-  HWY_INLINE Int started(Int sum) const { return hn::Add(sum, first_[0]); }
 
   template <int kRows, class Access>
   HWY_INLINE void end(Int (&sums)[kRows][kVectors], const Patch<Access>& patch) const {
-    const auto row_of = [&](int row) { return patch.row + HWY_MIN(row, patch.rows - 1); };
+    Float values[kRows][kVectors];
+    if (convert_or_store(sums, values, patch)) end_values(values, patch);
+  }
+
+  // For sums that began at 0, and are so short that float32 holds them.
+  template <int kRows, class Access>
+  HWY_INLINE void end(Float (&sums)[kRows][kVectors], const Patch<Access>& patch) const {
+    if (finish_.offsets == nullptr && !has_row_zeros_ && finish_.type != DType::kInt32) {
+      for_each_sum(sums, [&](Float& sum, int, int vector) CORTEN_INLINE_LAMBDA {
+        sum = hn::Add(sum, hn::ConvertTo(Floats(), first_[vector]));
+      });
+    } else {
+      Int whole[kRows][kVectors];
+      for_each_sum(whole, [&](Int& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
+        sum = hn::Add(hn::ConvertInRangeTo(Ints(), sums[row][vector]), first_[vector]);
+      });
+      if (!convert_or_store(whole, sums, patch)) return;
+    }
+    end_values(sums, patch);
+  }
+
+ private:
+  template <class Access>
+  static HWY_INLINE int64_t row_of(const Patch<Access>& patch, int row) {
+    return patch.row + HWY_MIN(row, patch.rows - 1);
+  }
+
+  // Returns false if the sums were the output.
+  template <int kRows, class Access>
+  HWY_INLINE bool convert_or_store(Int (&sums)[kRows][kVectors], Float (&values)[kRows][kVectors],
+                                   const Patch<Access>& patch) const {
     if (has_row_zeros_) {
       for_each_sum(sums, [&](Int& sum, int row, int vector) CORTEN_INLINE_LAMBDA {
-        sum = without_zero(sum, row_of(row), vector);
+        sum = without_zero(sum, row_of(patch, row), vector);
       });
     }
     if (finish_.type == DType::kInt32) {
       for_each_in(as<int32_t>(finish_.out), finish_.out_stride, sums, patch,
                   [](Int sum, int32_t* to, auto access)
                       CORTEN_INLINE_LAMBDA { access.store(sum, Ints(), to); });
-      return;
+      return false;
     }
-    Float values[kRows][kVectors];
     for_each_sum(values, [&](Float& value, int row, int vector) CORTEN_INLINE_LAMBDA {
       value = hn::ConvertTo(Floats(), sums[row][vector]);
     });
+    return true;
+  }
+
+  template <int kRows, class Access>
+  HWY_INLINE void end_values(Float (&values)[kRows][kVectors], const Patch<Access>& patch) const {
     if (finish_.row_scales != nullptr) {
       for_each_sum(values, [&](Float& value, int row, int) CORTEN_INLINE_LAMBDA {
-        value = hn::Mul(value, splat(finish_.row_scales[row_of(row) * finish_.row_scale_step]));
+        value =
+            hn::Mul(value, splat(finish_.row_scales[row_of(patch, row) * finish_.row_scale_step]));
       });
     }
     finish_.type == DType::kUInt8 ? requantize(values, patch) : floats_.end(values, patch);
   }
 
- private:
+  // Whether the bounds are only those of a byte, and no value is too large to convert.
+  HWY_INLINE bool saturating_suffices() const {
+    const Finish& floats = finish_.floats;
+    return finish_.type == DType::kUInt8 && floats.addend == nullptr &&
+           finish_.row_scales == nullptr && floats.low + how_.zero < 0.25F &&
+           floats.high + how_.zero > 254.75F && floats_.keeps_within_int32();
+  }
+
   HWY_INLINE Int without_zero(Int sum, int64_t row, int vector) const {
     const Int zero = hn::ConvertInRangeTo(Ints(), splat(finish_.zeros[row * finish_.zero_step]));
     return hn::Sub(sum, hn::Mul(hn::Sub(zero, hn::Set(Ints(), taken_)), column_sums_[vector]));
@@ -231,9 +282,12 @@ class IntegerEnding {
   HWY_INLINE void requantize(Float (&values)[kRows][kVectors], const Patch<Access>& patch) const {
     const Finish& floats = finish_.floats;
     floats_.scale_and_shift(values);
-    for_each_sum(values, [&](Float& value, int, int) CORTEN_INLINE_LAMBDA {
-      value = hn::Clamp(value, splat(floats.low), splat(floats.high));
-    });
+    constexpr bool kPacks = HWY_TARGET == HWY_AVX2 && std::is_same_v<Access, WholeVector>;
+    if (!kPacks || !saturates_) {
+      for_each_sum(values, [&](Float& value, int, int) CORTEN_INLINE_LAMBDA {
+        value = hn::Clamp(value, splat(floats.low), splat(floats.high));
+      });
+    }
     if (const auto* addend = reinterpret_cast<const uint8_t*>(floats.addend)) {
       for_each_in(
           addend, floats.addend_stride, values, patch,
@@ -246,7 +300,7 @@ class IntegerEnding {
     }
     auto* out = as<uint8_t>(finish_.out);
 #if HWY_TARGET == HWY_AVX2
-    if constexpr (std::is_same_v<Access, WholeVector>) {
+    if constexpr (kPacks) {
       return store_packed(values, how_.zero, out + patch.row * finish_.out_stride + patch.col,
                           finish_.out_stride, patch.rows);
     }
@@ -266,6 +320,7 @@ class IntegerEnding {
   const IntegerFinish finish_;
   const Requantization how_ = *finish_.requantization;
   bool has_row_zeros_ = finish_.zeros != nullptr && finish_.zero_step != 0;
+  bool saturates_ = HWY_TARGET == HWY_AVX2 && saturating_suffices();
   int taken_;
 };
 
