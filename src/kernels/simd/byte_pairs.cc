@@ -93,78 +93,104 @@ struct Reach {
 };
 
 template <int kVectors>
-HWY_NOINLINE void find_runs(const GemmArgs& args, int64_t col) {
+HWY_INLINE void find_taken(const GemmArgs& args, const float* b) {
   const BytePairRuns runs(args);
-  int32_t* lengths = runs.lengths;
-  const int64_t depth = args.depth;
-  const float* b = args.b + panel_offset(col, args.panel_stride);
-  if (runs.head->is_lowered) {
-    Int taken[1][kVectors] = {};
-    for (int64_t word = 0; word < depth; ++word) {
-      for_each_sum(taken, [&](Int& sum, int, int vector) CORTEN_INLINE_LAMBDA {
-        sum = WidenedBytes::add(splat_word(runs.least + word),
-                                hn::LoadU(kTag, b + word * kPanelCols + vector * kLanes), sum);
-      });
-    }
-    for_each_sum(taken, [&](Int sum, int, int vector) CORTEN_INLINE_LAMBDA {
-      hn::StoreU(sum, Ints(), &runs.head->taken[vector * kLanes]);
+  Int taken[1][kVectors] = {};
+  for (int64_t word = 0; word < args.depth; ++word) {
+    for_each_sum(taken, [&](Int& sum, int, int vector) CORTEN_INLINE_LAMBDA {
+      sum = WidenedBytes::add(splat_word(runs.least + word),
+                              hn::LoadU(kTag, b + word * kPanelCols + vector * kLanes), sum);
     });
   }
-  for (int64_t segment = 0; segment < args.segments; ++segment, b += depth * kPanelCols) {
-    const auto reach_of = [&](int64_t word) CORTEN_INLINE_LAMBDA {
-      return Reach<kVectors>::of_word(runs.largest + word, b + word * kPanelCols);
-    };
-    for (int64_t first = 0; first < depth;) {
-      int64_t end = first;
-      for (auto reach = reach_of(first); reach.is_safe() && ++end < depth;)
-        reach.add(reach_of(end));
-      *lengths++ = static_cast<int32_t>(end - first);
-      first = HWY_MAX(end, first + 1);
-    }
-  }
+  for_each_sum(taken, [&](Int sum, int, int vector) CORTEN_INLINE_LAMBDA {
+    hn::StoreU(sum, Ints(), &runs.head->taken[vector * kLanes]);
+  });
 }
 
+template <int kRows, int kVectors>
+HWY_INLINE void give_back_taken(const GemmArgs& args, Int (&sums)[kRows][kVectors]) {
+  for_each_sum(sums, [&](Int& sum, int, int vector) CORTEN_INLINE_LAMBDA {
+    sum = hn::Add(sum, hn::LoadU(Ints(), &BytePairRuns(args).head->taken[vector * kLanes]));
+  });
+}
+
+// A segment of each of a tile's rows, from the word `offset` on.
+template <int kRows>
+HWY_INLINE auto rows_of(const GemmArgs& args, const Tile& tile, int64_t segment,
+                        int64_t offset = 0) {
+  std::array<const float*, kRows> a;
+  unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
+    a[row] = args.a[segment * args.a_stride + tile.row + row] + args.a_offset + offset;
+  });
+  return a;
+}
+
+// Calls `step(sum, x, weights)` for each sum, with a word of its row and its vector at `b`.
+template <class Sum, int kRows, int kVectors, class Step>
+HWY_INLINE void take_word(Sum (&sums)[kRows][kVectors],
+                          const std::array<const float*, size_t{kRows}>& a, int64_t word,
+                          const float* b, const Step& step) {
+  Float weights[kVectors];
+  unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
+    weights[vector] = hn::LoadU(kTag, b + vector * kLanes);
+  });
+  unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
+    const Float x = splat_word(a[row] + word);
+    unrolled<kVectors>([&](int vector)
+                           CORTEN_INLINE_LAMBDA { step(sums[row][vector], x, weights[vector]); });
+  });
+}
+
+// Its plan is the length of each run, where 0 stands for one word that could overflow even alone.
 struct Runs {
   using Sums = Ints;
   static constexpr int kTaken = 0;
+  static constexpr int kTallest = kTileRows;
+  static constexpr int kLowest = 4;  // of eight rows or more
+
+  // Returns the number of runs.
+  template <int kVectors>
+  static HWY_NOINLINE int64_t plan(const GemmArgs& args, const float* b) {
+    const BytePairRuns runs(args);
+    int32_t* lengths = runs.plan;
+    const int64_t depth = args.depth;
+    for (int64_t segment = 0; segment < args.segments; ++segment, b += depth * kPanelCols) {
+      const auto reach_of = [&](int64_t word) CORTEN_INLINE_LAMBDA {
+        return Reach<kVectors>::of_word(runs.largest + word, b + word * kPanelCols);
+      };
+      for (int64_t first = 0; first < depth;) {
+        int64_t end = first;
+        for (auto reach = reach_of(first); reach.is_safe() && ++end < depth;) {
+          reach.add(reach_of(end));
+        }
+        *lengths++ = static_cast<int32_t>(end - first);
+        first = HWY_MAX(end, first + 1);
+      }
+    }
+    return lengths - runs.plan;
+  }
 
   template <int kRows, int kVectors>
   static HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile,
                                     Int (&sums)[kRows][kVectors]) {
+    give_back_taken(args, sums);
     // The 16-bit sums need the registers, so these stay in memory.
     Int totals[kRows][kVectors];
-    const BytePairRuns runs(args);
-    unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
-      const Int taken = hn::LoadU(Ints(), &runs.head->taken[vector * kLanes]);
-      unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
-        totals[row][vector] = hn::Add(sums[row][vector], taken);
-      });
-    });
+    for_each_sum(totals, [&](Int& total, int row, int vector)
+                             CORTEN_INLINE_LAMBDA { total = sums[row][vector]; });
     const auto add_to = [](Int& total, Int part) CORTEN_INLINE_LAMBDA {
       asm volatile("vpaddd %0, %1, %1\n\tvmovdqa %1, %0" : "+m"(total.raw), "+x"(part.raw));
     };
 
-    const int32_t* lengths = runs.lengths;
+    const int32_t* lengths = BytePairRuns(args).plan;
     const float* b = args.b + panel_offset(tile.col, args.panel_stride);
     Fetcher fetcher = *tile.fetcher;
     for (int64_t segment = 0; segment < args.segments; ++segment) {
-      std::array<const float*, kRows> a;
-      unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
-        a[row] = args.a[segment * args.a_stride + tile.row + row] + args.a_offset + args.depth;
-      });
+      const auto a = rows_of<kRows>(args, tile, segment, args.depth);
       int64_t word = -args.depth;
-      const auto take_word = [&](auto& into, const auto& step) CORTEN_INLINE_LAMBDA {
+      const auto take_next = [&](auto& into, const auto& step) CORTEN_INLINE_LAMBDA {
         fetcher.fetch<1>();
-        Float weights[kVectors];
-        unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
-          weights[vector] = hn::LoadU(kTag, b + vector * kLanes);
-        });
-        unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
-          const Float x = splat_word(a[row] + word);
-          unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
-            step(into[row][vector], x, weights[vector]);
-          });
-        });
+        take_word(into, a, word, b, step);
         ++word;
         b += kPanelCols;
         // Or GCC works each one out anew for each run, through the stack.
@@ -173,16 +199,16 @@ struct Runs {
       while (word != 0) {
         const int64_t end = word + *lengths++;
         if (HWY_UNLIKELY(word == end)) {
-          take_word(totals, [&](Int& total, Float x, Float weights) CORTEN_INLINE_LAMBDA {
+          take_next(totals, [&](Int& total, Float x, Float weights) CORTEN_INLINE_LAMBDA {
             add_to(total, WidenedBytes::add(x, weights, hn::Zero(Ints())));
           });
           continue;
         }
         Halves run[kRows][kVectors];
-        take_word(run, [](Halves& sum, Float x, Float weights)
+        take_next(run, [](Halves& sum, Float x, Float weights)
                            CORTEN_INLINE_LAMBDA { sum = SmallBytes::pairs(x, weights); });
         while (word != end) {
-          take_word(run, [](Halves& sum, Float x, Float weights) CORTEN_INLINE_LAMBDA {
+          take_next(run, [](Halves& sum, Float x, Float weights) CORTEN_INLINE_LAMBDA {
             sum = SmallBytes::add(SmallBytes::pairs(x, weights), sum);
           });
         }
@@ -204,29 +230,92 @@ struct Runs {
   }
 };
 
-struct RunTiles {
-  static constexpr int kRows = kTileRows;
+// Its plan for a segment is the number of words that are safe alone, those words, and the others.
+// In their own order, the two kinds would alternate in ways that the CPU cannot predict.
+struct Singles {
+  using Sums = Ints;
+  static constexpr int kTaken = 0;
+  static constexpr int kTallest = 4;
+  static constexpr int kLowest = 3;
+
+  template <int kVectors>
+  static HWY_NOINLINE void plan(const GemmArgs& args, const float* b) {
+    const BytePairRuns runs(args);
+    const auto depth = static_cast<int32_t>(args.depth);
+    for (int64_t segment = 0; segment < args.segments; ++segment) {
+      int32_t* words = runs.plan + segment * (args.depth + 1) + 1;
+      int32_t safe = 0;
+      for (int32_t word = 0; word < depth; ++word, b += kPanelCols) {
+        words[safe] = words[depth - 1 - (word - safe)] = word;
+        safe += Reach<kVectors>::of_word(runs.largest + word, b).is_safe() ? 1 : 0;
+      }
+      words[-1] = safe;
+    }
+  }
+
+  template <int kRows, int kVectors>
+  static HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile,
+                                    Int (&sums)[kRows][kVectors]) {
+    give_back_taken(args, sums);
+    const int32_t* next = BytePairRuns(args).plan;
+    const float* b = args.b + panel_offset(tile.col, args.panel_stride);
+    Fetcher fetcher = *tile.fetcher;
+    for (int64_t segment = 0; segment < args.segments; ++segment, b += args.depth * kPanelCols) {
+      const auto a = rows_of<kRows>(args, tile, segment);
+      const auto take_until = [&](const int32_t* end, const auto& step) CORTEN_INLINE_LAMBDA {
+        for (; next != end; ++next) {
+          fetcher.fetch<1>();
+          take_word(sums, a, *next, b + *next * kPanelCols, step);
+        }
+      };
+      const int32_t safe = *next++;
+      const int32_t* const end = next + args.depth;
+      take_until(next + safe, [](Int& sum, Float x, Float weights) CORTEN_INLINE_LAMBDA {
+        sum = SmallBytes::add(SmallBytes::pairs(x, weights), sum);
+      });
+      take_until(end, [](Int& sum, Float x, Float weights) CORTEN_INLINE_LAMBDA {
+        sum = WidenedBytes::add(x, weights, sum);
+        asm("" : "+x"(sum.raw));  // or GCC gathers the additions, and runs out of registers
+      });
+    }
+    tile.fetcher->next = fetcher.next;
+  }
+};
+
+template <class Way>
+struct PlannedTiles {
+  static constexpr int kRows = Way::kTallest;
   static constexpr int kWidest = kTileVectors;
   static constexpr int kFetchesPerStep = 1;
 
   template <int kHeight, int kVectors>
   static void multiply(const GemmArgs& args, const Tile& tile) {
-    if (tile.row == 0) find_runs<kVectors>(args, tile.col);
-    multiply_tiles<Runs, kHeight, kVectors>(args, tile);
+    if (tile.row == 0) {
+      const float* b = args.b + panel_offset(tile.col, args.panel_stride);
+      if (BytePairRuns(args).head->is_lowered) find_taken<kVectors>(args, b);
+      Way::template plan<kVectors>(args, b);
+    }
+    multiply_tiles<Way, kHeight, kVectors>(args, tile);
   }
-  // Eight rows or more make no lower tiles.
   template <int kHeight, int kVectors>
-  static constexpr TileFn* kTile = multiply<HWY_MAX(kHeight, 4), kVectors>;
+  static constexpr TileFn* kTile = multiply<HWY_MAX(kHeight, Way::kLowest), kVectors>;
 };
 
 void multiply(const GemmArgs& args) {
-  if (!args.has_same_rows) bound_rows(args);
+  const BytePairRuns runs(args);
+  if (!args.has_same_rows) {
+    bound_rows(args);
+    // Runs pay from a mean of about 2.5 words. The first panel speaks for the rest.
+    runs.head->has_long_runs =
+        5 * Runs::plan<kTileVectors>(args, args.b) <= 2 * args.segments * args.depth;
+  }
   GemmArgs own = args;
-  if (const BytePairRuns runs(args); runs.head->is_lowered) {
+  if (runs.head->is_lowered) {
     own.a = runs.rows;
     own.a_offset = 0;
   }
-  run_tiles<RunTiles>(own);
+  runs.head->has_long_runs ? run_tiles<PlannedTiles<Runs>>(own)
+                           : run_tiles<PlannedTiles<Singles>>(own);
 }
 
 }  // namespace
