@@ -69,7 +69,7 @@ def silero_vad(sound: Any) -> Task:
 
 def piper_tts(_sound: Any) -> Task:
     """Say a sentence."""
-    from piper import PiperVoice, SynthesisConfig
+    from piper_tts import PiperVoice, SynthesisConfig
 
     voice, quiet = PiperVoice.load(zoo.piper()), SynthesisConfig(noise_scale=0, noise_w_scale=0)
     return lambda: next(iter(voice.synthesize(zoo.SPOKEN, quiet))).audio_float_array

@@ -117,14 +117,14 @@ def photograph_feeds(batch: int, height: int, width: int, first: int = 0) -> Fee
 @cache
 def _phonemizer() -> Any:
     """There is one, because starting eSpeak again frees tables that it goes on using."""
-    from piper.phonemize_espeak import EspeakPhonemizer
+    from piper_tts.phonemize_espeak import EspeakPhonemizer
 
     return EspeakPhonemizer()
 
 
 def piper_feeds(text: str, noise: float = 0) -> Feeds:
     """Return the voice's inputs. Without noise, every engine gives the same sound."""
-    from piper.phoneme_ids import phonemes_to_ids
+    from piper_tts.phoneme_ids import phonemes_to_ids
 
     settings = json.loads(piper().with_suffix(".onnx.json").read_text())
     phonemes = _phonemizer().phonemize(settings["espeak"]["voice"], text)[0]
