@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 import corten
@@ -126,7 +127,11 @@ def test_models_that_magnify_rounding_are_typically_as_near_as_the_other_peer(na
 
 
 def test_whisper_hears_what_piper_says():
-    (voice,) = corten.InferenceSession(zoo.piper()).run(None, zoo.piper_feeds(zoo.SPOKEN, 0.3))
+    piper = onnx.load(zoo.piper())
+    for seed, node in enumerate(node for node in piper.graph.node if "Random" in node.op_type):
+        node.attribute.append(onnx.helper.make_attribute("seed", float(seed)))
+    session = corten.InferenceSession(piper.SerializeToString())
+    (voice,) = session.run(None, zoo.piper_feeds(zoo.SPOKEN, 0.3))
     heard, said = (
         re.findall("[a-z]+", text.lower())
         for text in (transcript(zoo.resampled(voice, 16000)), zoo.SPOKEN)
