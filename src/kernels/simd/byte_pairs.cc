@@ -114,33 +114,6 @@ HWY_INLINE void give_back_taken(const GemmArgs& args, Int (&sums)[kRows][kVector
   });
 }
 
-// A segment of each of a tile's rows, from the word `offset` on.
-template <int kRows>
-HWY_INLINE auto rows_of(const GemmArgs& args, const Tile& tile, int64_t segment,
-                        int64_t offset = 0) {
-  std::array<const float*, kRows> a;
-  unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
-    a[row] = args.a[segment * args.a_stride + tile.row + row] + args.a_offset + offset;
-  });
-  return a;
-}
-
-// Calls `step(sum, x, weights)` for each sum, with a word of its row and its vector at `b`.
-template <class Sum, int kRows, int kVectors, class Step>
-HWY_INLINE void take_word(Sum (&sums)[kRows][kVectors],
-                          const std::array<const float*, size_t{kRows}>& a, int64_t word,
-                          const float* b, const Step& step) {
-  Float weights[kVectors];
-  unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
-    weights[vector] = hn::LoadU(kTag, b + vector * kLanes);
-  });
-  unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
-    const Float x = splat_word(a[row] + word);
-    unrolled<kVectors>([&](int vector)
-                           CORTEN_INLINE_LAMBDA { step(sums[row][vector], x, weights[vector]); });
-  });
-}
-
 // Its plan is the length of each run, where 0 stands for one word that could overflow even alone.
 struct Runs {
   using Sums = Ints;
@@ -190,7 +163,7 @@ struct Runs {
       int64_t word = -args.depth;
       const auto take_next = [&](auto& into, const auto& step) CORTEN_INLINE_LAMBDA {
         fetcher.fetch<1>();
-        take_word(into, a, word, b, step);
+        take_word(into, a, word, b, args.panel_stride, step);
         ++word;
         b += kPanelCols;
         // Or GCC works each one out anew for each run, through the stack.
@@ -265,7 +238,7 @@ struct Singles {
       const auto take_until = [&](const int32_t* end, const auto& step) CORTEN_INLINE_LAMBDA {
         for (; next != end; ++next) {
           fetcher.fetch<1>();
-          take_word(sums, a, *next, b + *next * kPanelCols, step);
+          take_word(sums, a, *next, b + *next * kPanelCols, args.panel_stride, step);
         }
       };
       const int32_t safe = *next++;

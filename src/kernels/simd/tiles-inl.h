@@ -105,6 +105,34 @@ HWY_NOINLINE void store_edge(const GemmArgs& args, const Tile& tile, int rows, c
   });
 }
 
+// A segment of each of a tile's rows, from the word `offset` on.
+template <int kRows>
+HWY_INLINE auto rows_of(const GemmArgs& args, const Tile& tile, int64_t segment,
+                        int64_t offset = 0) {
+  std::array<const float*, kRows> a;
+  unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
+    a[row] = args.a[segment * args.a_stride + tile.row + row] + args.a_offset + offset;
+  });
+  return a;
+}
+
+// Calls `step(sum, x, weights)` for each sum, with a word of its row and its vector of the step at
+// `b`.
+template <class Sum, int kRows, int kVectors, class Step>
+HWY_INLINE void take_word(Sum (&sums)[kRows][kVectors],
+                          const std::array<const float*, size_t{kRows}>& a, int64_t word,
+                          const float* b, int64_t panel_stride, const Step& step) {
+  Float weights[kVectors];
+  unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
+    weights[vector] = hn::LoadU(kTag, b + panel_offset(vector * kLanes, panel_stride));
+  });
+  unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
+    const Float x = splat_word(a[row] + word);
+    unrolled<kVectors>([&](int vector)
+                           CORTEN_INLINE_LAMBDA { step(sums[row][vector], x, weights[vector]); });
+  });
+}
+
 template <class Arithmetic, int kRows, int kVectors, class Sum>
 HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[kRows][kVectors]) {
   const int64_t depth = args.depth;
@@ -121,9 +149,7 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
       b += depth * b_step;
       continue;
     }
-    std::array<const float*, kRows> a;
-    unrolled<kRows>([&](int row)
-                        CORTEN_INLINE_LAMBDA { a[row] = starts[row] + args.a_offset + depth; });
+    const auto a = rows_of<kRows>(args, tile, segment, depth);
 
     // Counting up to 0 spares a register, of which x86 has none left here.
     for (int64_t k = -depth; k != 0; ++k, b += b_step) {
@@ -134,16 +160,9 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
       } else if constexpr (Arithmetic::kIsNarrow) {
         fetcher.fetch<(kVectors * kLanes + kPanelCols - 1) / kPanelCols>();
       }
-      Float weights[kVectors];
-      unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
-        weights[vector] = hn::LoadU(kTag, b + panel_offset(vector * kLanes, panel_stride));
-      });
-      unrolled<kRows>([&](int row) CORTEN_INLINE_LAMBDA {
-        const Float x = splat_word(a[row] + k);
-        unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
-          sums[row][vector] = Arithmetic::multiply_add(x, weights[vector], sums[row][vector]);
-        });
-      });
+      take_word(sums, a, k, b, panel_stride,
+                [](Sum& sum, Float x, Float weights)
+                    CORTEN_INLINE_LAMBDA { sum = Arithmetic::multiply_add(x, weights, sum); });
     }
   }
   tile.fetcher->next = fetcher.next;
