@@ -30,7 +30,10 @@ Schedule Scheduler::schedule(const Region& main) {
 
 void Scheduler::schedule_nodes(const Region& region) {
   const Node* outer = node_;
-  if (optimizes_) find_shares(region);
+  if (optimizes_) {
+    find_shares(region);
+    find_nests(region);
+  }
   for (size_t index = 0; index < region.nodes.size(); ++index) {
     const Node* node = node_ = region.nodes[index];
     if (node->as<op::Conv>() != nullptr) {

@@ -24,8 +24,7 @@ Place Scheduler::place(const op::Gather& gather) {
   Order order = logical_order(static_cast<int>(output_shape().size()));
   int64_t axis = gather.axis;
   // Where one axis replaces one, the layout is kept: a channels-last image moves pixel by pixel.
-  if (tuples[1] == 1 && node_->inputs[1]->rank() == 2 &&
-      source.permuted(source.order()).is_dense()) {
+  if (tuples[1] == 1 && node_->inputs[1]->rank() == 2) {
     order = source.order();
     source = source.permuted(order);
     axis = inverse(order)[axis];

@@ -1,4 +1,6 @@
 // Concatenation, and the parts that are made where it needs them.
+#include <ranges>
+
 #include "compiler/scheduler.h"
 
 namespace corten::compiler {
@@ -104,10 +106,57 @@ Place Scheduler::new_image() {
   return share ? *share : new_output(channels_last(node_->outputs[0]->rank()));
 }
 
+// A concatenation that is otherwise only sliced is made inside the one that it is a part of.
+void Scheduler::find_nests(const Region& region) {
+  std::unordered_map<const Value*, int64_t> slices;
+  for (const Node* node : region.nodes) {
+    if (node->as<op::Slice>() != nullptr) ++slices[node->inputs[0]];
+  }
+  const auto is_free = [&](const Value* value) {
+    return !homes_.contains(value) && !shares_.contains(value) &&
+           std::ranges::none_of(value->shape, [](Dim size) { return size.facts().late; });
+  };
+  for (const Node* node : region.nodes) {
+    const auto* concat = node->as<op::Concat>();
+    if (concat == nullptr || !is_free(node->outputs[0])) continue;
+    Shape shape = node->outputs[0]->shape;
+    Dim start = 0;
+    for (const Value* part : node->inputs) {
+      shape[concat->axis] = part->dim(concat->axis);
+      if (part->producer != nullptr && part->producer->as<op::Concat>() != nullptr &&
+          part->producer->region == node->region && part->uses == 1 + slices[part] &&
+          part->shape == shape && is_free(part)) {
+        nests_[part] = {node->outputs[0], concat->axis, start};
+      }
+      start = start + part->dim(concat->axis);
+    }
+  }
+}
+
+Place Scheduler::new_join(const Value* value, const Order& order) {
+  // From the outermost that has no place yet, inwards.
+  std::vector<const Value*> chain = {value};
+  while (!joins_.contains(chain.back()) && nests_.contains(chain.back())) {
+    chain.push_back(nests_.at(chain.back()).whole);
+  }
+  if (const Value* whole = chain.back(); !joins_.contains(whole)) {
+    joins_[whole] =
+        new_temporary(whole, final_results_.contains(whole) ? logical_order(whole->rank()) : order);
+  }
+  for (const Value* part : chain | std::views::reverse | std::views::drop(1)) {
+    const auto& [whole, axis, start] = nests_.at(part);
+    joins_[part] = joins_.at(whole).sliced(axis, start, part->dim(axis));
+  }
+  return joins_.at(value);
+}
+
 Place Scheduler::place(const op::Concat& concat) {
-  const std::optional<Place> share = share_of(node_->outputs[0]);
-  const Order order = share ? channels_last(share->rank()) : order_like_inputs();
-  Place out = share ? *share : new_output(order);
+  const Value* whole = node_->outputs[0];
+  const std::optional<Place> share = share_of(whole);
+  Order order = share ? channels_last(share->rank()) : order_like_inputs();
+  const bool is_nested = nests_.contains(whole) || joins_.contains(whole);
+  Place out = share ? *share : is_nested ? new_join(whole, order) : new_output(order);
+  if (is_nested) order = out.order();
   Dim start = 0;
   for (const Value* value : node_->inputs) {
     const Place part = place_of(value);

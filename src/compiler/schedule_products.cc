@@ -224,8 +224,9 @@ Place Scheduler::place(const op::MatMul& matmul) {
                ? panels
                : panels.broadcast_to(joined(batch, {panels.dims.end() - 3, panels.dims.end()}));
   };
-  // Few rows read B once or twice, so packing it would be most of their work. Its whole panels are
-  // read where they are.
+  // For one block of rows, a packed copy of all of B would only make a trip through memory. The
+  // kernel takes its whole panels where they are.
+  constexpr int64_t kMostRows = 132;
   Dim unpacked = 0;
   Call call;
   if (matmul.blocks) {
@@ -233,7 +234,7 @@ Place Scheduler::place(const op::MatMul& matmul) {
   } else {
     if (is_shared) b = reshaped(b, b_matrix);
     if (type == DType::kFloat32 && result_.buffers[b.buffer].kind != BufferInfo::Kind::kConstant &&
-        b.has_dense_rows() && matrix[1].facts().high <= 2 * kernels::kTileRows) {
+        b.has_dense_rows() && matrix[1].facts().high <= kMostRows) {
       unpacked = floor_div(shape.back(), kPanelCols) * kPanelCols;
     }
     const Place packed = pack_words(b.sliced(b.rank() - 1, unpacked, shape.back() - unpacked), 1);

@@ -52,11 +52,20 @@ class Scheduler {
     bool is_filled = false;
   };
 
+  // Where a concatenation lies in a larger one.
+  struct Nest {
+    const Value* whole;
+    int axis;
+    Dim start;
+  };
+
   void schedule_nodes(const Region& region);
   void find_growth(const Region& main, size_t output);
   void find_shares(const Region& region);
   std::optional<Place> share_of(const Value* image);
   Place new_image();
+  Place new_join(const Value* whole, const Order& order);
+  void find_nests(const Region& region);
   Place deliver(const Value* result, int64_t parameter);
 
   Place place(const op::Literal& literal);
@@ -156,6 +165,8 @@ class Scheduler {
   std::unordered_map<const Value*, Place> homes_;     // chosen before their values are made
   std::unordered_map<const Value*, Dim> capacities_;  // of the inputs that grow
   std::unordered_map<const Value*, Share> shares_;
+  std::unordered_map<const Value*, Nest> nests_;
+  std::unordered_map<const Value*, Place> joins_;  // placed for the sake of a nested one
   std::unordered_set<const Value*> final_results_;
   std::map<std::tuple<const std::byte*, size_t, DType>, int> constants_;
   std::map<std::vector<int64_t>, Place> packed_;

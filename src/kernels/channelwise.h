@@ -42,6 +42,13 @@ class Channelwise {
     split_ = Split(walked_.pixels(), 0.025 * reads, request.threads);
   }
 
+  // The routine for groups of kGroupPixels, or null.
+  static WindowFn* find_slide(const Request& request, Slide kind) {
+    const Window::Axis across = Window(request.operands[1], request.params).axis(2);
+    if (request.isa == Isa::kPlain || across.dilation != 1 || across.outputs < 4) return nullptr;
+    return kFindSlide[request.isa](kind, across.taps, across.stride);
+  }
+
   const Window& window() const { return window_; }
   bool has_bytes() const { return has_bytes_; }
   int64_t tasks() const { return split_.tasks(); }
@@ -96,9 +103,14 @@ class Channelwise {
 // One further parameter: the PoolOp.
 class Pool {
  public:
-  explicit Pool(const Request& request) : blocks_(request, scratch_), pool_(kPool[request.isa]) {
-    expect(request.params.size() == Window::kParams + 1);
-    op_ = static_cast<PoolOp>(request.params.back());
+  explicit Pool(const Request& request)
+      : op_(op_of(request)),
+        pool_(request.operands[1].type != DType::kFloat32
+                  ? nullptr
+                  : Channelwise::find_slide(
+                        request, op_ == PoolOp::kMax ? Slide::kLargest : Slide::kAverage)),
+        blocks_(request, scratch_, pool_ != nullptr ? kGroupPixels : 1) {
+    if (pool_ == nullptr) pool_ = kPool[request.isa];
     const DType type = request.operands[0].type;
     expect(blocks_.has_bytes() ? type == DType::kUInt8 && op_ == PoolOp::kMax
                                : type == DType::kFloat32);
@@ -113,22 +125,28 @@ class Pool {
   }
   void run(Data data, Channelwise::Range range, std::byte* scratch) const {
     const float padding = op_ == PoolOp::kMax && !blocks_.has_bytes() ? -INFINITY : 0;
-    blocks_.run(data, range, scratch, padding, [&](int64_t first, int64_t, WindowArgs& args) {
-      args.out = as<float>(data[0] + first * args.out_stride * (args.has_bytes ? 1 : 4));
-      std::array<float, Channelwise::kMaxBlockPixels> divisors;
-      if (op_ != PoolOp::kMax) {
-        blocks_.window().find_divisors(op_, first, args.pixels, divisors.data());
-        args.divisors = divisors.data();
-      }
-      pool_(args);
-    });
+    blocks_.run(
+        data, range, scratch, padding, [&](int64_t first, int64_t pixels, WindowArgs& args) {
+          args.out = as<float>(data[0] + first * args.out_stride * (args.has_bytes ? 1 : 4));
+          std::array<float, Channelwise::kMaxBlockPixels> divisors;
+          if (op_ != PoolOp::kMax) {
+            blocks_.window().find_divisors(op_, first, pixels, divisors.data());
+            args.divisors = divisors.data();
+          }
+          pool_(args);
+        });
   }
 
  private:
+  static PoolOp op_of(const Request& request) {
+    expect(request.operands.size() == 2 && request.params.size() == Window::kParams + 1);
+    return static_cast<PoolOp>(request.params.back());
+  }
+
   ScratchLayout scratch_;
-  Channelwise blocks_;
-  WindowFn* pool_;
   PoolOp op_;
+  WindowFn* pool_;
+  Channelwise blocks_;
 };
 
 // Also for float32 groups of 2, 4 or 8 channels, which would fill little of the GEMM core's
@@ -138,7 +156,7 @@ class Depthwise {
  public:
   explicit Depthwise(const Request& request)
       : group_(group_of(request)),
-        convolve_(group_ == 1 ? find_slide(request) : nullptr),
+        convolve_(group_ == 1 ? Channelwise::find_slide(request, slide_of(request)) : nullptr),
         blocks_(request, scratch_, convolve_ != nullptr ? kGroupPixels : 1) {
     const View& output = request.operands[0];
     const View& weights = request.operands[2];
@@ -187,11 +205,9 @@ class Depthwise {
     return group;
   }
 
-  static WindowFn* find_slide(const Request& request) {
-    const Window::Axis across = Window(request.operands[1], request.params).axis(2);
-    if (request.isa == Isa::kPlain || across.dilation != 1 || across.outputs < 4) return nullptr;
-    return kFindSlide[request.isa](across.taps, across.stride,
-                                   request.operands[1].type != DType::kFloat32);
+  static Slide slide_of(const Request& request) {
+    return request.operands[1].type == DType::kFloat32 ? Slide::kConvolution
+                                                       : Slide::kByteConvolution;
   }
 
   ScratchLayout scratch_;

@@ -96,4 +96,9 @@ using GemmFn = void(const GemmArgs&);
 GemmFn gemm_plain;
 extern const Variants<GemmFn> kGemm;
 
+// The same bits for one segment and a few rows, against whole panels that lie side by side. It
+// walks along a few rows of B at a time, because the hardware cannot follow a stream for each.
+inline constexpr int64_t kMaxStreamingRows = 3;
+extern const Variants<GemmFn> kStreamingGemm;
+
 }  // namespace corten::kernels

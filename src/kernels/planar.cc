@@ -9,9 +9,10 @@
 namespace corten::kernels {
 namespace {
 
-// Walks the output in parts of lines. The operands begin with the output [channels, lines, width]
-// and a float32 input [images, channels, depth, height, width] that holds its padding. The
-// parameters begin with a Window's, and the input's three sizes without the padding.
+// Walks the output in parts: a few short lines, or a piece of a long one. The operands begin with
+// the output [channels, lines, width] and a float32 input [images, channels, depth, height, width]
+// that holds its padding. The parameters begin with a Window's, and the input's three sizes without
+// the padding.
 class Lines {
  public:
   static constexpr size_t kParams = Window::kParams + 3;
@@ -49,21 +50,25 @@ class Lines {
   int64_t steps() const { return steps_; }
   int64_t tasks() const { return split_.tasks(); }
 
-  // Calls `body(group, line, first_x, args)` for each part of the task.
+  // Calls `body(group, first_line, first_x, args)` for each part of the task.
   template <class Body>
-  void run(Data data, int64_t task, std::byte* scratch, const Body& body) const {
+  void run(Data data, int64_t task, std::byte* scratch, bool joins_lines, const Body& body) const {
     const Window::Axis& deep = window_.axis(0);
     const Window::Axis& tall = window_.axis(1);
     const Window::Axis& wide = window_.axis(2);
-    LineArgs args{nullptr, list_offsets(scratch), steps_, wide.stride, 0};
+    LineArgs args{nullptr, list_offsets(scratch), steps_, wide.stride,
+                  tall.stride * input_.stride(3)};
+    const int64_t most_lines = joins_lines ? std::max<int64_t>(kPart / wide.outputs, 1) : 1;
     const int64_t group_stride = input_.dim(1) / groups_ * input_.stride(1);
-    for (int64_t unit = split_.begin(task); unit < split_.end(task); ++unit) {
+    for (int64_t unit = split_.begin(task); unit < split_.end(task); unit += args.lines) {
       const int64_t line = unit / parts_;
       const int64_t plane = line / tall.outputs;
       const int64_t x = unit % parts_ * kPart;
       const int64_t start = plane / deep.outputs * input_.stride(0) +
                             plane % deep.outputs * deep.stride * input_.stride(2) +
                             line % tall.outputs * tall.stride * input_.stride(3) + x * wide.stride;
+      args.lines =
+          std::min({most_lines, tall.outputs - line % tall.outputs, split_.end(task) - unit});
       args.width = std::min(kPart, wide.outputs - x);
       for (int64_t group = 0; group < groups_; ++group) {
         args.in = as<float>(data[1]) + start + group * group_stride;
@@ -118,24 +123,26 @@ class PlanarConv {
   Work work() const { return {lines_.tasks(), scratch_.bytes(), true, operations_}; }
 
   void run(Data data, int64_t task, std::byte* scratch) const {
-    lines_.run(data, task, scratch, [&](int64_t group, int64_t line, int64_t x, LineArgs& args) {
-      for (int64_t first = 0; first < outputs_; first += at_once_) {
-        const auto corner = [&](int64_t index) {
-          return Epilogue::Corner{group * outputs_ + first + index, line, x};
-        };
-        args.weights = as<float>(data[2]) + group * args.steps * outputs_ + first;
-        args.weight_stride = outputs_;
-        args.outputs = std::min(at_once_, outputs_ - first);
-        for (int64_t index = 0; index < args.outputs; ++index) {
-          args.out[index] = epilogue_.output(data, corner(index), scratch);
-          args.finish[index] = epilogue_.finish(data, corner(index));
-        }
-        convolve_(args);
-        for (int64_t index = 0; index < args.outputs; ++index) {
-          epilogue_.map(data, corner(index), 1, args.width, scratch);
-        }
-      }
-    });
+    lines_.run(data, task, scratch, !epilogue_.is_staged(),
+               [&](int64_t group, int64_t line, int64_t x, LineArgs& args) {
+                 args.out_stride = epilogue_.output_stride();
+                 for (int64_t first = 0; first < outputs_; first += at_once_) {
+                   const auto corner = [&](int64_t index) {
+                     return Epilogue::Corner{group * outputs_ + first + index, line, x};
+                   };
+                   args.weights = as<float>(data[2]) + group * args.steps * outputs_ + first;
+                   args.weight_stride = outputs_;
+                   args.outputs = std::min(at_once_, outputs_ - first);
+                   for (int64_t index = 0; index < args.outputs; ++index) {
+                     args.out[index] = epilogue_.output(data, corner(index), scratch);
+                     args.finish[index] = epilogue_.finish(data, corner(index));
+                   }
+                   convolve_(args);
+                   for (int64_t index = 0; index < args.outputs; ++index) {
+                     epilogue_.map(data, corner(index), args.lines, args.width, scratch);
+                   }
+                 }
+               });
   }
 
  private:
@@ -168,14 +175,18 @@ class PlanarPool {
 
   void run(Data data, int64_t task, std::byte* scratch) const {
     std::array<float, Lines::kPart> divisors;
-    lines_.run(data, task, scratch, [&](int64_t channel, int64_t line, int64_t x, LineArgs& args) {
-      if (op_ != PoolOp::kMax && channel == 0) {
-        lines_.window().find_divisors(op_, line * output_.dim(2) + x, args.width, divisors.data());
-        args.divisors = divisors.data();
-      }
-      args.out[0] = as<float>(data[0]) + channel * output_.stride(0) + line * output_.stride(1) + x;
-      pool_(args);
-    });
+    lines_.run(
+        data, task, scratch, true, [&](int64_t channel, int64_t line, int64_t x, LineArgs& args) {
+          if (op_ != PoolOp::kMax && channel == 0) {
+            lines_.window().find_divisors(op_, line * output_.dim(2) + x, args.lines * args.width,
+                                          divisors.data());
+            args.divisors = divisors.data();
+          }
+          args.out[0] =
+              as<float>(data[0]) + channel * output_.stride(0) + line * output_.stride(1) + x;
+          args.out_stride = output_.stride(1);
+          pool_(args);
+        });
   }
 
  private:
@@ -195,20 +206,22 @@ class PlanarPool {
 
 void line_plain(const LineArgs& args) {
   for (int64_t output = 0; output < args.outputs; ++output) {
-    for (int64_t x = 0; x < args.width; ++x) {
+    for (int64_t pixel = 0; pixel < args.lines * args.width; ++pixel) {
+      const int64_t line = pixel / args.width;
+      const int64_t x = pixel % args.width;
       double sum = 0;
       float largest = -INFINITY;
       for (int64_t step = 0; step < args.steps; ++step) {
-        const float value = args.in[args.offsets[step] + x * args.stride];
+        const float value = args.in[line * args.in_stride + args.offsets[step] + x * args.stride];
         sum += args.weights != nullptr
                    ? double{value} * args.weights[step * args.weight_stride + output]
                    : value;
         if (value > largest || std::isnan(value)) largest = value;
       }
-      args.out[output][x] = args.weights != nullptr
-                                ? args.finish[output](static_cast<float>(sum), 0, x)
-                            : args.divisors != nullptr ? static_cast<float>(sum / args.divisors[x])
-                                                       : largest;
+      args.out[output][line * args.out_stride + x] =
+          args.weights != nullptr    ? args.finish[output](static_cast<float>(sum), line, x)
+          : args.divisors != nullptr ? static_cast<float>(sum / args.divisors[pixel])
+                                     : largest;
     }
   }
 }

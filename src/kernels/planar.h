@@ -14,17 +14,21 @@ inline constexpr int64_t kLineMultiple = 16;
 inline constexpr int64_t kMaxLineStride = 2;
 inline constexpr int kMaxLineOutputs = 4;
 
-// For each x below `width`, combines in[offsets[step] + x * stride] over the steps.
+// For each line, and each x below `width`, combines in[line * in_stride + offsets[step] + x *
+// stride] over the steps.
 struct LineArgs {
   const float* in;
   const int64_t* offsets;
   int64_t steps;
   int64_t stride;
-  int64_t width;
+  int64_t in_stride;
+  int64_t lines = 0;
+  int64_t width = 0;
+  int64_t out_stride = 0;
   const float* weights = nullptr;  // [steps, weight_stride]; null for a pool, which has one output
   int64_t weight_stride = 0;
   int64_t outputs = 1;
-  const float* divisors = nullptr;  // one per x for an average; null for a maximum
+  const float* divisors = nullptr;  // [lines, width] for an average; null for a maximum
   std::array<float*, kMaxLineOutputs> out{};
   std::array<Finish, kMaxLineOutputs> finish{};
 };

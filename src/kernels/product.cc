@@ -1,13 +1,18 @@
 #include "kernels/product.h"
 
+#include "host/cache_size.h"
 #include "kernels/byte_pairs.h"
 
 namespace corten::kernels {
 namespace {
 
-// A block of A, a strip of B and the strip being fetched share L2, which is 512 KiB or more on
-// current server cores.
-constexpr int64_t kBlockFloats = 104 * 1024;
+// A block of A takes two fifths of L2, and leaves the rest to a strip of B, the strip being fetched
+// and the output. Scratch has room for the largest block, whatever the cache.
+constexpr int64_t kMaxBlockFloats = 104 * 1024;
+int64_t block_floats() { return std::min(host::l2_bytes() / 10, kMaxBlockFloats); }
+
+// Against a B that stays in L2, a block stays in L1.
+constexpr int64_t kSmallBlockFloats = 8 * 1024;
 
 // Fewer rows than this leave too little arithmetic to hide the fetching of B.
 constexpr int64_t kMinBlockRows = 8 * kTileRows;
@@ -38,17 +43,20 @@ Product::Product(const Request& request, const Core& core, size_t own_params, in
   b_step_ = is_packed || b.dim(-2) == 1 ? kPanelCols : b.stride(-2);
   operations_ = 2 * static_cast<double>(output.count()) * static_cast<double>(b.dim(-2)) *
                 core.steps_per_word * (core.paired != nullptr ? 0.75 : 1);
+  choose_passes();
+  has_small_b_ = b_floats() <= block_floats();
+  if (!is_packed) choose_reading(request.isa, scratch);
   choose_blocks(output.dim(0), request.threads);
+  const int64_t scratch_rows = std::min(rows_, rows_within(kMaxBlockFloats));
   if (core.has_paired_columns) {
     const View& terms = request.operands[3];
     expect(segments == 1 && depth > 0 && depth % kPairPeriod == 0 && output.dim(0) == 1 &&
            terms.type == DType::kFloat32 && terms.is_dense() &&
            terms.count() == PairedColumns<float>::floats(b.dim(-3), b.dim(-2)));
-    core_scratch_at_ = scratch.add<float>(checked_mul(
-        std::min(rows_, most_block_rows()) * kPairedRowStride, ceil_div(depth, pass_depth_)));
+    core_scratch_at_ = scratch.add<float>(
+        checked_mul(scratch_rows * kPairedRowStride, ceil_div(depth, pass_depth_)));
   } else if (core.has_integer_sums) {
-    core_scratch_at_ = scratch.add<std::byte>(
-        BytePairRuns::bytes(std::min(rows_, most_block_rows()), segments, depth));
+    core_scratch_at_ = scratch.add<std::byte>(BytePairRuns::bytes(scratch_rows, segments, depth));
   }
 
   table_at_ = scratch.add<const float*>(checked_mul(std::min(rows_, kMaxBlockRows), segments));
@@ -56,19 +64,13 @@ Product::Product(const Request& request, const Core& core, size_t own_params, in
   scratch_bytes_ = scratch.bytes();
 }
 
-// Whether all of it stays in L2.
-bool Product::has_small_b() const { return cols_ * segments_ * depth_ <= kBlockFloats; }
-
-int64_t Product::most_block_rows() const {
-  // Rows of bytes are small, and some cores prepare B for each block.
-  if (has_small_b() && !core_.has_integer_sums) return kMinBlockRows;
-  // The windows of a convolution overlap, so a row of A adds only about `depth` new floats.
-  return std::clamp(kBlockFloats / std::max<int64_t>(pass_depth_, 1), kMinBlockRows,
-                    kMaxBlockRows) /
+// The windows of a convolution overlap, so a row of A adds only about `depth` new floats.
+int64_t Product::rows_within(int64_t floats) const {
+  return std::clamp(floats / std::max<int64_t>(pass_depth_, 1), kMinBlockRows, kMaxBlockRows) /
          kTileRows * kTileRows;
 }
 
-void Product::choose_blocks(int64_t batch, int threads) {
+void Product::choose_passes() {
   // Only float32 sums can wait in the output for a further pass.
   const bool is_one_pass = core_.has_integer_sums || core_.blocks.size > 0;
   pass_depth_ = is_one_pass ? depth_ : even_part(depth_, kPassDepth);
@@ -77,17 +79,38 @@ void Product::choose_blocks(int64_t batch, int threads) {
           ? segments_
           : even_part(segments_, std::max<int64_t>(kPassDepth / std::max<int64_t>(depth_, 1), 1));
   if (core_.has_paired_columns) pass_depth_ = round_up(pass_depth_, kPanelCols);
+}
+
+// For a B that is not packed.
+void Product::choose_reading(Isa isa, ScratchLayout& scratch) {
+  core_scratch_at_ = scratch.add<float>(std::min(depth_, kPassDepth) * kStripCols);
+  if (segments_ != 1) return;
+  if (rows_ <= kMaxStreamingRows && !has_small_b_ && panel_stride_ == kPanelCols &&
+      cols_ % kPanelCols == 0 && cols_ > 4 * kStripCols && !epilogue_.is_staged()) {
+    is_streaming_ = true;
+    core_.gemm = kStreamingGemm[isa];
+  } else if (rows_ > 2 * kTileRows) {
+    pack_strip_ = kCopyRectangle[isa];
+  }
+}
+
+void Product::choose_blocks(int64_t batch, int threads) {
+  // Rows of bytes are small, and some cores prepare B for each block.
+  const bool prepares_b = core_.has_integer_sums || pack_strip_ != nullptr;
+  most_block_rows_ = rows_within(prepares_b     ? kMaxBlockFloats
+                                 : has_small_b_ ? kSmallBlockFloats
+                                                : block_floats());
   strips_ = ceil_div(cols_, kStripCols);
 
   // Few rows are limited by reading B, at about the cost of four rows of arithmetic.
   const double nanoseconds = 0.01 * static_cast<double>(batch * cols_) *
                              static_cast<double>(rows_ + 4) *
                              static_cast<double>(segments_ * depth_ + 4);
-  int64_t wanted_blocks = ceil_div(rows_, most_block_rows());
+  int64_t wanted_blocks = ceil_div(rows_, most_block_rows_);
   const bool is_shared = Split::is_worth_sharing(nanoseconds, threads);
   // Each thread keeps its own rows from step to step, where that still hides the fetching of B.
-  const int64_t rows_each = has_small_b() ? 2 * kTileRows : kMinBlockRows / 2;
-  const bool is_by_rows = is_shared && batch == 1 && (has_small_b() || core_.paired != nullptr) &&
+  const int64_t rows_each = has_small_b_ ? 2 * kTileRows : kMinBlockRows / 2;
+  const bool is_by_rows = is_shared && batch == 1 && (has_small_b_ || core_.paired != nullptr) &&
                           rows_ >= threads * rows_each;
   if (is_by_rows) {
     wanted_blocks = round_up(wanted_blocks, threads);
@@ -99,13 +122,15 @@ void Product::choose_blocks(int64_t batch, int threads) {
   row_blocks_ = ceil_div(rows_, block_rows_);
   const int64_t units = batch * row_blocks_ * strips_;
   split_ = Split(units, nanoseconds, threads);
-  // Each task scales its rows again, so a block is divided only as far as the threads need.
-  if (core_.paired != nullptr) {
+  // A block is divided only as far as the threads need where each task scales its rows again, or
+  // would cut the streams short.
+  if (core_.paired != nullptr || is_streaming_) {
     split_ = Split::into(units, std::min(round_up(row_blocks_, threads), split_.tasks()));
   }
   is_one_tile_high_ = batch == 1 && rows_ <= kTileRows && split_.tasks() == 1 &&
-                      pass_depth_ == depth_ && pass_segments_ == segments_ && !is_one_pass &&
-                      !epilogue_.is_staged() && !core_.has_paired_columns;
+                      pass_depth_ == depth_ && pass_segments_ == segments_ &&
+                      !core_.has_integer_sums && core_.blocks.size == 0 && !epilogue_.is_staged() &&
+                      !core_.has_paired_columns;
 }
 
 Product::Block Product::block_of(int64_t unit, int64_t end) const {
@@ -168,8 +193,6 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
   std::array<float, kStripCols> scales;
   args.rows = block.rows;
   args.zeros = as<float>(scratch + zeros_at_);
-  args.panel_stride = panel_stride_;
-  args.b_step = b_step_;
   args.scratch = scratch + core_scratch_at_;
   args.c_stride = epilogue_.output_stride();
   args.upcoming_floats = b_step_ == kPanelCols ? pass_segments_ * pass_depth_ * kPanelCols : 0;
@@ -190,7 +213,7 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
     args.depth = std::min(pass_depth_, depth_ - at.offset);
     const bool ends_segment = at.offset + args.depth == depth_;
     const bool last = ends_segment && at.segment + args.segments == segments_;
-    next = {at.strip + 1, at.segment, at.offset};
+    next = {is_streaming_ ? end_strip : at.strip + 1, at.segment, at.offset};
     if (strips_at_once == 1 || next.strip == end_strip) {
       next = last ? Place{next.strip, 0, 0}
              : ends_segment
@@ -201,12 +224,14 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
     const bool wraps = next.strip == strips_ && block.row + block.rows < rows_;
     args.upcoming = wraps ? b : b_at(next);
     args.b = b_at(at);
+    args.panel_stride = panel_stride_;
+    args.b_step = b_step_;
     args.a = table + at.segment * args.a_stride;
     args.a_offset = at.offset;
     args.resume = at.segment + at.offset > 0;
 
     const Epilogue::Corner corner{block.batch, block.row, at.strip * kStripCols};
-    args.cols = std::min(kStripCols, cols_ - corner.col);
+    args.cols = std::min((is_streaming_ ? block.strips : 1) * kStripCols, cols_ - corner.col);
     args.c = epilogue_.output(data, corner, scratch);
     args.finish = last ? epilogue_.finish(data, corner) : Finish();
     if (core_.has_integer_sums) {
@@ -231,14 +256,33 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
                      last ? row_terms->row_scales : nullptr, row_terms->row_offsets,
                      paired_columns(data).offsets + corner.col});
     }
-    if (b_step_ != kPanelCols && !has_small_b()) {  // too many streams for the hardware to follow
-      for (int64_t step = 0; step < args.depth; ++step) {
-        fetch_run(args.b + 2 * strip_stride() + step * b_step_, kStripCols);
-      }
-    }
+    if (b_step_ != kPanelCols && !is_streaming_) prepare_strip(args, scratch);
     (row_terms != nullptr ? core_.paired->gemm : core_.gemm)(args);
     if (last) epilogue_.map(data, corner, block.rows, args.cols, scratch);
   }
+}
+
+// A strip of a B that is not packed has too many streams for the hardware to follow, and may lie in
+// few sets of the cache.
+void Product::prepare_strip(GemmArgs& args, std::byte* scratch) const {
+  auto* packed = as<float>(scratch + core_scratch_at_);
+  constexpr int64_t kSteps = 32;
+  const int64_t ahead = pack_strip_ != nullptr ? kSteps * b_step_ : 2 * strip_stride();
+  for (int64_t first = 0; first < args.depth; first += kSteps) {
+    const int64_t steps = std::min(kSteps, args.depth - first);
+    const float* from = args.b + first * b_step_;
+    if (!has_small_b_) fetch_runs(from + ahead, steps, b_step_, kStripCols);
+    for (int64_t col = 0; pack_strip_ != nullptr && col < args.cols; col += kPanelCols) {
+      pack_strip_({reinterpret_cast<std::byte*>(packed + col * args.depth + first * kPanelCols),
+                   kPanelCols, 1,
+                   reinterpret_cast<const std::byte*>(from + col / kPanelCols * panel_stride_),
+                   b_step_, 1, steps, kPanelCols, sizeof(float)});
+    }
+  }
+  if (pack_strip_ == nullptr) return;
+  args.b = packed;
+  args.panel_stride = args.depth * kPanelCols;
+  args.b_step = kPanelCols;
 }
 
 void gemm_plain(const GemmArgs& args) {

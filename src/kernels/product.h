@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstring>
+
+#include "kernels/copy.h"
 #include "kernels/epilogue.h"
 #include "kernels/pairs.h"
 
@@ -52,7 +54,7 @@ class Product {
   Work work() const { return {split_.tasks(), scratch_bytes_, true, operations_}; }
   const Epilogue& epilogue() const { return epilogue_; }
   int64_t strips() const { return strips_; }
-  int64_t most_block_rows() const;
+  int64_t most_block_rows() const { return most_block_rows_; }
 
   // `locate(batch, first_row, rows, table, zeros)` fills table[segment * rows + row] with the start
   // of each run of A, or `zeros` for padding, and returns the batch's B.
@@ -103,8 +105,12 @@ class Product {
     return {as<float>(data[3]), ceil_div(cols_, kPanelCols)};
   }
 
-  bool has_small_b() const;
+  int64_t b_floats() const { return cols_ * segments_ * depth_; }
+  int64_t rows_within(int64_t floats) const;
+  void choose_passes();
+  void choose_reading(Isa isa, ScratchLayout& scratch);
   void choose_blocks(int64_t batch, int threads);
+  void prepare_strip(GemmArgs& args, std::byte* scratch) const;
   Block block_of(int64_t unit, int64_t end) const;
   void multiply(Data data, const Block& block, const float* b, std::byte* scratch) const;
   void multiply_paired(Data data, const Block& block, const GemmArgs& plain,
@@ -113,12 +119,16 @@ class Product {
 
   Core core_{};
   bool is_one_tile_high_ = false;
+  bool has_small_b_ = false;      // all of it stays in L2
+  bool is_streaming_ = false;     // the core takes all of a block's strips at once
+  CopyFn* pack_strip_ = nullptr;  // null if the core reads B where it is
   int64_t rows_ = 0;
   int64_t cols_ = 0;
   int64_t segments_ = 0;
   int64_t depth_ = 0;
   int64_t panel_stride_ = 0;
   int64_t b_step_ = 0;
+  int64_t most_block_rows_ = 0;
   int64_t block_rows_ = 0;
   int64_t row_blocks_ = 0;
   int64_t strips_ = 0;

@@ -172,11 +172,17 @@ void Window::find_divisors(PoolOp op, int64_t first, int64_t count, float* divis
   }
   const auto& [deep, tall, wide] = axes_;
   const bool with_padding = op == PoolOp::kAverageWithPadding;
+  // Up to here the windows end inside the image.
+  const int64_t room = input_.dims[3] + wide.pad_before - (wide.taps - 1) * wide.dilation;
+  const int64_t inner_end =
+      std::min(wide.outputs, ceil_div(std::max<int64_t>(room, 0), wide.stride));
   for (int64_t line = first / wide.outputs, x = first % wide.outputs; count > 0; ++line, x = 0) {
     const int64_t lines = taps_within(0, line / tall.outputs % deep.outputs, with_padding) *
                           taps_within(1, line % tall.outputs, with_padding);
-    for (; x < wide.outputs && count > 0; ++x, --count) {
-      *divisors++ = static_cast<float>(lines * taps_within(2, x, with_padding));
+    for (int64_t run = 0; x < wide.outputs && count > 0; x += run, count -= run) {
+      run = x * wide.stride >= wide.pad_before ? std::clamp<int64_t>(inner_end - x, 1, count) : 1;
+      divisors =
+          std::fill_n(divisors, run, static_cast<float>(lines * taps_within(2, x, with_padding)));
     }
   }
 }

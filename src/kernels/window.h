@@ -99,11 +99,13 @@ WindowFn pool_plain;
 extern const Variants<WindowFn> kDepthwise;
 extern const Variants<WindowFn> kPool;
 
-// A depthwise convolution in groups of pixels, which loads each input once for all the taps across.
-// The sums fill half of the narrowest register file, and the usual image sizes are multiples of it.
+// A depthwise convolution or a pool in groups of pixels, which loads each input once for all the
+// taps across. The sums fill half of the narrowest register file, and the usual image sizes are
+// multiples of it.
 inline constexpr int kGroupPixels = 7;
+enum class Slide : uint8_t { kConvolution, kByteConvolution, kAverage, kLargest };
 // Null where there is none for so many taps across and this stride.
-using SlideLookup = WindowFn*(int64_t taps, int64_t stride, bool has_bytes);
+using SlideLookup = WindowFn*(Slide kind, int64_t taps, int64_t stride);
 extern const Variants<SlideLookup> kFindSlide;
 
 }  // namespace corten::kernels

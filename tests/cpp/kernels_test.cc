@@ -24,18 +24,45 @@ TEST(Kernels, MatMul) {
   }
 }
 
+// It is read in strips, streamed if it is large, or packed a strip at a time for more rows.
 TEST(Kernels, FewRowsAgainstAnUnpackedMatrix) {
-  for (uint32_t seed = 0; seed < 40; ++seed) {
+  for (uint32_t seed = 0; seed < 48; ++seed) {
     Trial t(seed);
-    const int64_t batch = t.random.between(1, 3);
-    const int64_t rows = t.random.between(1, 12);
-    const int64_t depth = seed % 10 == 1 ? 1700 : t.size(70);
-    const int64_t cols = t.size(140);
+    const bool is_streamed = seed % 8 >= 6;
+    const int64_t batch = is_streamed ? 1 + seed % 2 : t.random.between(1, 3);
+    const int64_t rows = t.random.between(1, is_streamed ? 3 : seed % 3 == 0 ? 40 : 12);
+    const int64_t depth = seed % 10 == 1 || seed % 16 == 6 ? 801
+                          : is_streamed                    ? t.random.between(21, 30)
+                                                           : t.size(70);
+    const int64_t cols = !is_streamed  ? t.size(140)
+                         : depth > 100 ? t.random.between(280, 330)
+                                       : t.random.between(5100, 5300);
     const std::string a = t.feed({batch, rows, depth}, 0);
     const std::string b = seed % 2 == 0 ? t.feed({batch, depth, cols}, t.random.pick({0, 3}))
                                         : t.feed({depth, cols}, t.random.pick({0, 3}));
     t.check(t.finish(t.op("MatMul", {a, b}), {batch, rows, cols}, {cols}),
             depth > 100 ? 1e-4 : 1e-5);
+  }
+}
+
+TEST(Kernels, AnUnpackedMatrixGivesARowTheSameBitsInAnyBatch) {
+  Random random(0);
+  const Tensor b = random.floats({801, 300});
+  const Tensor a = random.floats({140, 801});
+  for (const Device& device : vector_devices()) {
+    const auto first_row = [&](int64_t rows) {
+      GraphWriter g;
+      const std::string product =
+          g.op("MatMul", {g.input("a", kFloat32, {rows, 801}), g.input("b", kFloat32, {801, 300})});
+      g.outputs({product});
+      Tensor part = Tensor::zeros(kFloat32, {rows, 801});
+      std::copy_n(a.data<float>(), part.size(), part.data<float>());
+      std::vector all = values<float>(Context(load(g.model()), device).run({part, b})[0]);
+      all.resize(300);
+      return all;
+    };
+    const std::vector packed = first_row(140);
+    for (const int64_t rows : {1, 3, 5, 13}) EXPECT_EQ(first_row(rows), packed) << rows;
   }
 }
 

@@ -126,35 +126,57 @@ void depthwise(const WindowArgs& args) {
   }
 }
 
+template <int kPixels, class Access>
+HWY_INLINE void divide(const WindowArgs& args, Float (&sums)[kPixels][1],
+                       const Patch<Access>& patch) {
+  for_each_sum(sums, [&](Float& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
+    sum = hn::Div(sum, splat(args.divisors[patch.row + HWY_MIN(pixel, patch.rows - 1)]));
+  });
+}
+
+template <Slide kKind>
+using ElementOf = std::conditional_t<kKind == Slide::kByteConvolution, uint8_t, float>;
+template <Slide kKind>
+constexpr bool kHasWeights = kKind == Slide::kConvolution || kKind == Slide::kByteConvolution;
+
 // One vector of channels for a group of pixels. Each sum takes its taps in the same order as above.
-template <class T, int kTaps, int kStride, class Ending, class Access>
+template <Slide kKind, int kTaps, int kStride, class Ending, class Access>
 HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry, const Ending& ending,
                             const Patch<Access>& patch) {
   constexpr int kSpan = (kGroupPixels - 1) * kStride + kTaps;
   Float sums[kGroupPixels][1];
-  for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA { sum = splat(0); });
-  const float* next_weight = args.weights + patch.col;
+  for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA {
+    sum = splat(kKind == Slide::kLargest ? -kInfinity : 0);
+  });
+  const float* next_weight = kHasWeights<kKind> ? args.weights + patch.col : nullptr;
   for (const float* const* const end = entry + args.taps; entry != end; entry += kSpan) {
     Float weights[kTaps];
-    unrolled<kTaps>([&](int tap) CORTEN_INLINE_LAMBDA {
+    unrolled<kHasWeights<kKind> ? kTaps : 0>([&](int tap) CORTEN_INLINE_LAMBDA {
       weights[tap] = patch.last.load(kTag, std::exchange(next_weight, next_weight + args.channels));
     });
     unrolled<kSpan>([&](int place) CORTEN_INLINE_LAMBDA {
-      const Float input = load_channels<T>(entry[place], patch.col, patch.last);
-      unrolled<kGroupPixels>([&](int index) CORTEN_INLINE_LAMBDA {
+      const Float input = load_channels<ElementOf<kKind>>(entry[place], patch.col, patch.last);
+      for_each_sum(sums, [&](Float& sum, int index, int) CORTEN_INLINE_LAMBDA {
         const int tap = place - index * kStride;
-        if (tap >= 0 && tap < kTaps) {
-          sums[index][0] = hn::MulAdd(input, weights[tap], sums[index][0]);
+        if (tap < 0 || tap >= kTaps) return;
+        if constexpr (kHasWeights<kKind>) {
+          sum = hn::MulAdd(input, weights[tap], sum);
+        } else {
+          sum = kKind == Slide::kAverage ? hn::Add(sum, input) : max_or_nan(input, sum);
         }
       });
     });
   }
+  if constexpr (kKind == Slide::kAverage) divide(args, sums, patch);
   ending.end(sums, patch);
 }
 
-template <class T, int kTaps, int kStride>
+template <Slide kKind, int kTaps, int kStride>
 void slide(const WindowArgs& shared_args) {
-  const WindowArgs args = shared_args;
+  using T = ElementOf<kKind>;
+  WindowArgs args = shared_args;
+  // A pool has none, and this lets the compiler drop its code.
+  if constexpr (!kHasWeights<kKind>) args.finish = {};
   // Vectors that share a line go together: pixels a power of two apart push each other out of L1.
   constexpr bool kSharesLines = sizeof(T) == 4 && kLanes < kPanelCols;
   const auto slide_vectors = [&](int64_t at, int count, auto access) CORTEN_INLINE_LAMBDA {
@@ -169,13 +191,14 @@ void slide(const WindowArgs& shared_args) {
         return std::array{of(0)};
       }
     }();
-    asm volatile("" : : "r"(&endings) : "memory");  // as in the GEMM core's tiles
+    // As in the GEMM core's tiles.
+    if constexpr (kHasWeights<kKind>) asm volatile("" : : "r"(&endings) : "memory");
     for (int64_t group = 0, row = 0, x = args.first_x; group < args.pixels; ++group) {
       const int64_t rows = HWY_MIN(kGroupPixels, args.width - x);
 #pragma GCC unroll 1
       for (int vector = 0; vector < count; ++vector) {
-        slide_group<T, kTaps, kStride>(args, args.table + group * args.taps, endings[vector],
-                                       Part{row, at + vector * kLanes, rows, access});
+        slide_group<kKind, kTaps, kStride>(args, args.table + group * args.taps, endings[vector],
+                                           Part{row, at + vector * kLanes, rows, access});
       }
       row += rows;
       x = x + rows < args.width ? x + rows : 0;
@@ -190,16 +213,22 @@ void slide(const WindowArgs& shared_args) {
   if (at < args.channels) slide_vectors(at, 1, PartVector{static_cast<size_t>(args.channels - at)});
 }
 
-template <class T>
+template <Slide kKind>
 WindowFn* find_slide_of(int64_t taps, int64_t stride) {
-  if (stride == 1 && taps == 7) return slide<T, 7, 1>;
-  if (stride > 2 || (taps != 3 && taps != 5)) return nullptr;
-  if (taps == 3) return stride == 1 ? slide<T, 3, 1> : slide<T, 3, 2>;
-  return stride == 1 ? slide<T, 5, 1> : slide<T, 5, 2>;
+  if (stride > 2) return nullptr;
+  if (taps == 3) return stride == 1 ? slide<kKind, 3, 1> : slide<kKind, 3, 2>;
+  if constexpr (kHasWeights<kKind>) {
+    if (taps == 5) return stride == 1 ? slide<kKind, 5, 1> : slide<kKind, 5, 2>;
+    if (taps == 7 && stride == 1) return slide<kKind, 7, 1>;
+  }
+  return nullptr;
 }
 
-WindowFn* find_slide(int64_t taps, int64_t stride, bool has_bytes) {
-  return has_bytes ? find_slide_of<uint8_t>(taps, stride) : find_slide_of<float>(taps, stride);
+WindowFn* find_slide(Slide kind, int64_t taps, int64_t stride) {
+  static constexpr std::array kByKind = {
+      find_slide_of<Slide::kConvolution>, find_slide_of<Slide::kByteConvolution>,
+      find_slide_of<Slide::kAverage>, find_slide_of<Slide::kLargest>};
+  return kByKind[std::to_underlying(kind)](taps, stride);
 }
 
 void pool_bytes(const WindowArgs args) {
@@ -235,9 +264,7 @@ void pool(const WindowArgs& shared_args) {
         [](Float sum, Float x, int64_t, int64_t, auto)
             CORTEN_INLINE_LAMBDA { return hn::Add(sum, x); },
         [&](auto& sums, const auto& patch) CORTEN_INLINE_LAMBDA {
-          for_each_sum(sums, [&](Float& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
-            sum = hn::Div(sum, splat(args.divisors[patch.row + HWY_MIN(pixel, patch.rows - 1)]));
-          });
+          divide(args, sums, patch);
           finish_floats({}, sums, patch, args.out, args.out_stride);
         });
   }

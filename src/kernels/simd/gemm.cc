@@ -25,8 +25,64 @@ struct Float32 {
 void multiply_floats(const GemmArgs& args) {
   if (kTileVectors < kLowTileVectors && args.rows <= 2) {
     run_tiles<WordTiles<Float32, 2, kLowTileVectors>>(args);
-  } else {
-    gemm<Float32>(args);
+    return;
+  }
+  // A tile of one vector has too few sums to overlap, so a last odd vector joins the two before it.
+  constexpr bool kJoins = kTileCols == kPanelCols && kTileVectors == 2;
+  const int64_t vectors = (args.cols + kLanes - 1) / kLanes;
+  // A part of a vector takes its whole tile through memory, which short sums do not make up for.
+  const bool joins = kJoins && vectors > 1 && vectors % 2 == 1 &&
+                     (args.cols % kLanes == 0 || args.segments * args.depth >= 48);
+  const int64_t even_cols = joins ? (vectors - 3) * kLanes : args.cols;
+  if (even_cols > 0) run_tiles<WordTiles<Float32>>(args, 0, even_cols);
+  if constexpr (kJoins) {
+    if (even_cols < args.cols) run_tiles<WordTiles<Float32, 4, 3>>(args, even_cols, args.cols);
+  }
+}
+
+// Continues each of `cols` sums by kSteps steps.
+template <int kSteps>
+void continue_sums(float* sums, int64_t cols, const float* a, const float* b, int64_t b_step) {
+  Float factors[kSteps];
+  unrolled<kSteps>([&](int step) CORTEN_INLINE_LAMBDA { factors[step] = splat(a[step]); });
+  for (int64_t col = 0; col < cols; col += kLanes) {
+    Float sum = hn::Load(kTag, sums + col);
+    unrolled<kSteps>([&](int step) CORTEN_INLINE_LAMBDA {
+      sum = hn::MulAdd(factors[step], hn::LoadU(kTag, b + step * b_step + col), sum);
+    });
+    hn::Store(sum, kTag, sums + col);
+  }
+}
+
+void multiply_streaming(const GemmArgs& shared_args) {
+  constexpr int kStreams = 4;
+  constexpr int64_t kSums = 4096;  // half of L1
+  const GemmArgs args = shared_args;
+  HWY_ALIGN std::array<float, kSums> sums;
+  const int64_t span = kSums / args.rows / kPanelCols * kPanelCols;
+  for (int64_t first = 0; first < args.cols; first += span) {
+    const int64_t cols = HWY_MIN(span, args.cols - first);
+    hwy::ZeroBytes(sums.data(), args.rows * cols * sizeof(float));
+    for (int64_t step = 0; step < args.depth;) {
+      const bool is_full = step + kStreams <= args.depth;
+      for (int64_t row = 0; row < args.rows; ++row) {
+        (is_full ? continue_sums<kStreams>
+                 : continue_sums<1>)(&sums[row * cols], cols, args.a[row] + args.a_offset + step,
+                                     args.b + step * args.b_step + first, args.b_step);
+      }
+      step += is_full ? kStreams : 1;
+    }
+    for (int64_t row = 0; row < args.rows; ++row) {
+      for (int64_t col = 0; col < cols; col += kPanelCols) {
+        const Patch<WholeVector> patch{row, first + col, 1, {}};
+        Float panel[1][kPanelCols / kLanes];
+        for_each_sum(panel, [&](Float& sum, int, int vector) CORTEN_INLINE_LAMBDA {
+          sum = hn::Load(kTag, &sums[row * cols + col + vector * kLanes]);
+        });
+        if (args.resume) add_matrix(args.c, args.c_stride, panel, patch);
+        finish_floats(args.finish, panel, patch, args.c, args.c_stride);
+      }
+    }
   }
 }
 
@@ -38,6 +94,7 @@ HWY_AFTER_NAMESPACE();
 namespace corten::kernels {
 
 const Variants<GemmFn> kGemm = CORTEN_VARIANTS(gemm_plain, multiply_floats);
+const Variants<GemmFn> kStreamingGemm = CORTEN_VARIANTS(gemm_plain, multiply_streaming);
 
 }  // namespace corten::kernels
 #endif

@@ -15,55 +15,72 @@ namespace {
 constexpr Floats kTag;
 static_assert(kLineMultiple % kLanes == 0);
 
-// Folds `step(total, x, step, output)` over the steps, and calls `end(totals, output, patch)`.
+// Folds `step(total, x, step, output)` over the steps, and calls `end(totals, output, patch)`. A
+// tile runs along a line; what is left of several lines goes in tiles across them, since one vector
+// alone would wait on its own chain.
 template <int kOutputs, class Step, class End>
 HWY_INLINE void fold_steps(const LineArgs& args, float start, const Step& step, const End& end) {
-  const auto fold_tile = [&](auto vectors, int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-    constexpr int kVectors = decltype(vectors)::value;
-    Float totals[kOutputs][kVectors];
-    for_each_sum(totals,
-                 [&](Float& total, int, int) CORTEN_INLINE_LAMBDA { total = splat(start); });
-    const float* first = args.in + at * args.stride;
-    for (int64_t index = 0; index < args.steps; ++index) {
-      const float* in = first + args.offsets[index];
-      Float inputs[kVectors];
-      unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
-        inputs[vector] = args.stride == 1
-                             ? hn::LoadU(kTag, in + vector * kLanes)
-                             : hn::ConcatEven(kTag, hn::LoadU(kTag, in + (2 * vector + 1) * kLanes),
-                                              hn::LoadU(kTag, in + 2 * vector * kLanes));
-      });
-      for_each_sum(totals, [&](Float& total, int output, int vector) CORTEN_INLINE_LAMBDA {
-        total = step(total, inputs[vector], index, output);
+  const auto fold_tile = [&]<int kLines, int kVectors>(const auto& patch) CORTEN_INLINE_LAMBDA {
+    Float totals[kOutputs][kLines][kVectors];
+    unrolled<kOutputs>([&](int output) CORTEN_INLINE_LAMBDA {
+      for_each_sum(totals[output],
+                   [&](Float& total, int, int) CORTEN_INLINE_LAMBDA { total = splat(start); });
+    });
+    std::array<const float*, kLines> starts;  // past the last line, that one is repeated
+    unrolled<kLines>([&](int line) CORTEN_INLINE_LAMBDA {
+      starts[line] = args.in + (patch.row + HWY_MIN(line, patch.rows - 1)) * args.in_stride +
+                     patch.col * args.stride;
+    });
+    const auto fold = [&](const auto& load) CORTEN_INLINE_LAMBDA {
+      for (int64_t index = 0; index < args.steps; ++index) {
+        Float inputs[kLines][kVectors];
+        for_each_sum(inputs, [&](Float& input, int line, int vector) CORTEN_INLINE_LAMBDA {
+          input = load(starts[line] + args.offsets[index], vector * kLanes);
+        });
+        unrolled<kOutputs>([&](int output) CORTEN_INLINE_LAMBDA {
+          for_each_sum(totals[output],
+                       [&](Float& total, int line, int vector) CORTEN_INLINE_LAMBDA {
+                         total = step(total, inputs[line][vector], index, output);
+                       });
+        });
+      }
+    };
+    if (args.stride == 1) {
+      fold([](const float* in, int64_t x) CORTEN_INLINE_LAMBDA { return hn::LoadU(kTag, in + x); });
+    } else {
+      fold([](const float* in, int64_t x) CORTEN_INLINE_LAMBDA {
+        return hn::ConcatEven(kTag, hn::LoadU(kTag, in + 2 * x + kLanes),
+                              hn::LoadU(kTag, in + 2 * x));
       });
     }
-    unrolled<kOutputs>([&](int output) CORTEN_INLINE_LAMBDA {
-      Float own[1][kVectors];
-      unrolled<kVectors>([&](int vector)
-                             CORTEN_INLINE_LAMBDA { own[0][vector] = totals[output][vector]; });
-      end(own, output, Patch<decltype(access)>{0, at, 1, access});
-    });
+    unrolled<kOutputs>([&](int output)
+                           CORTEN_INLINE_LAMBDA { end(totals[output], output, patch); });
   };
-  constexpr int kWidest = HWY_REGISTERS >= 32 || kOutputs < 3 ? 4 : 2;
-  int64_t at = 0;
-  for (; at + kWidest * kLanes <= args.width; at += kWidest * kLanes) {
-    fold_tile(std::integral_constant<int, kWidest>(), at, WholeVector());
+  constexpr int kTile = HWY_REGISTERS >= 32 || kOutputs < 3 ? 4 : 2;
+  const int64_t tiled = args.width / (kTile * kLanes) * kTile * kLanes;
+  for (int64_t line = 0; line < args.lines; ++line) {
+    for (int64_t at = 0; at < tiled; at += kTile * kLanes) {
+      fold_tile.template operator()<1, kTile>(Patch<WholeVector>{line, at, 1, {}});
+    }
   }
-  for (; at < args.width; at += kLanes) {
-    fold_tile(std::integral_constant<int, 1>(), at,
-              PartVector{static_cast<size_t>(HWY_MIN(kLanes, args.width - at))});
-  }
+  for_vectors(tiled, args.width, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+    for (int64_t line = 0; line < args.lines; line += kTile) {
+      fold_tile.template operator()<kTile, 1>(
+          Patch<decltype(access)>{line, at, HWY_MIN(kTile, args.lines - line), access});
+    }
+  });
 }
 
 template <int kOutputs>
-void convolve(const LineArgs& args) {
+void convolve(const LineArgs& shared_args) {
+  const LineArgs args = shared_args;
   fold_steps<kOutputs>(
       args, 0,
       [&](Float sum, Float x, int64_t step, int output) CORTEN_INLINE_LAMBDA {
         return hn::MulAdd(x, splat(args.weights[step * args.weight_stride + output]), sum);
       },
       [&](auto& sums, int output, const auto& patch) CORTEN_INLINE_LAMBDA {
-        finish_floats(args.finish[output], sums, patch, args.out[output], 0);
+        finish_floats(args.finish[output], sums, patch, args.out[output], args.out_stride);
       });
 }
 
@@ -72,7 +89,7 @@ void take_largest(const LineArgs& args) {
       args, -kInfinity,
       [](Float best, Float x, int64_t, int) CORTEN_INLINE_LAMBDA { return max_or_nan(x, best); },
       [&](auto& best, int, const auto& patch)
-          CORTEN_INLINE_LAMBDA { finish_floats({}, best, patch, args.out[0], 0); });
+          CORTEN_INLINE_LAMBDA { finish_floats({}, best, patch, args.out[0], args.out_stride); });
 }
 
 void average(const LineArgs& args) {
@@ -80,14 +97,14 @@ void average(const LineArgs& args) {
       args, 0,
       [](Float sum, Float x, int64_t, int) CORTEN_INLINE_LAMBDA { return hn::Add(sum, x); },
       [&](auto& sums, int, const auto& patch) CORTEN_INLINE_LAMBDA {
-        for_each_in(args.divisors, 0, sums, patch,
+        for_each_in(args.divisors, args.width, sums, patch,
                     [](Float& sum, const float* from, auto access)
                         CORTEN_INLINE_LAMBDA { sum = hn::Div(sum, access.load(kTag, from)); });
-        finish_floats({}, sums, patch, args.out[0], 0);
+        finish_floats({}, sums, patch, args.out[0], args.out_stride);
       });
 }
 
-void line(const LineArgs& args) {
+void lines(const LineArgs& args) {
   static constexpr std::array<LineFn*, kMaxLineOutputs> kByOutputs = {convolve<1>, convolve<2>,
                                                                       convolve<3>, convolve<4>};
   args.weights != nullptr    ? kByOutputs[args.outputs - 1](args)
@@ -102,7 +119,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace corten::kernels {
 
-const Variants<LineFn> kPlanarLine = CORTEN_VARIANTS(line_plain, line);
+const Variants<LineFn> kPlanarLine = CORTEN_VARIANTS(line_plain, lines);
 
 }  // namespace corten::kernels
 #endif

@@ -186,10 +186,14 @@ void softmax_rows(const SoftmaxArgs& args) {
   }
 }
 
+// Up to this length, summing across a vector takes longer than plain loops do.
+constexpr int64_t kShortRow = 6;
+
 // A row whose mean outweighs its spread is summed again around that mean, which keeps data far from
 // zero accurate.
 void norm_rows(const NormArgs& shared_args) {
   const NormArgs args = shared_args;
+  if (args.cols <= kShortRow) return norm_plain(args);
   const double share = 1 / static_cast<double>(args.cols);
   for (int64_t first = 0; first < args.rows; first += kRowsAtOnce) {
     const int64_t count = HWY_MIN(kRowsAtOnce, args.rows - first);

@@ -38,7 +38,8 @@ HWY_INLINE Float splat_word(const float* from) {
 
 // How far a column's words lie from those of a column that starts a panel.
 constexpr int64_t panel_offset(int64_t col, int64_t panel_stride) {
-  return col / kPanelCols * panel_stride + col % kPanelCols;
+  const auto place = static_cast<uint64_t>(col);  // which divides by a shift
+  return static_cast<int64_t>(place / kPanelCols * panel_stride + place % kPanelCols);
 }
 
 // Walks through the weights that come next, a run in each panel. It makes one stream, which the
@@ -160,6 +161,7 @@ HWY_INLINE void accumulate(const GemmArgs& args, const Tile& tile, Sum (&sums)[k
       } else if constexpr (Arithmetic::kIsNarrow) {
         fetcher.fetch<(kVectors * kLanes + kPanelCols - 1) / kPanelCols>();
       }
+      asm("" : "+r"(b), "+r"(fetcher.next));  // or GCC works out their last values for each tile
       take_word(sums, a, k, b, panel_stride,
                 [](Sum& sum, Float x, Float weights)
                     CORTEN_INLINE_LAMBDA { sum = Arithmetic::multiply_add(x, weights, sum); });
@@ -185,7 +187,10 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
   const auto last = std::get<kHasMasks ? 0 : 1>(std::pair(columns.last, WholeVector()));
   using Last = std::remove_const_t<decltype(last)>;
 
-  HWY_ALIGN std::array<hn::TFromV<Sum>, kRows * kStoredCols> edge;
+  // Several tiles at the edge are ended at once, which shares the set-up.
+  constexpr int kEdgeRows = kHasMasks ? 0 : 8 * kRows;
+  HWY_ALIGN std::array<hn::TFromV<Sum>, kEdgeRows * kStoredCols> edge;
+  int stored = 0;
 
   for (int64_t left = tile.count; left > 0; --left, tile.row += kRows) {
     const Patch<Last> patch{tile.row, tile.col, kRows, last};
@@ -205,9 +210,13 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
       ending.end(sums, patch);
     } else {
       for_each_sum(sums, [&](Sum sum, int row, int vector) CORTEN_INLINE_LAMBDA {
-        hn::Store(sum, kSums, &edge[row * kStoredCols + vector * kLanes]);
+        hn::Store(sum, kSums, &edge[(stored + row) * kStoredCols + vector * kLanes]);
       });
-      store_edge(args, Tile(tile), kRows, edge.data(), Arithmetic::kTaken);
+      stored += kRows;
+      if (stored < kEdgeRows && left > 1) continue;
+      store_edge(args, {1, tile.row + kRows - stored, tile.col, tile.cols, nullptr}, stored,
+                 edge.data(), Arithmetic::kTaken);
+      stored = 0;
     }
   }
 }
@@ -231,8 +240,9 @@ constexpr std::array<TileFn*, sizeof...(kIndex)> list_tiles(
   return {Tiles::template kTile<kIndex / Tiles::kWidest + 1, kIndex % Tiles::kWidest + 1>...};
 }
 
+// Computes the columns from `first_col`, which starts a panel, to `end_col`.
 template <class Tiles>
-HWY_INLINE void run_tiles(const GemmArgs& args) {
+HWY_INLINE void run_tiles(const GemmArgs& args, int64_t first_col, int64_t end_col) {
   static constexpr auto kTiles =
       list_tiles<Tiles>(std::make_integer_sequence<int, Tiles::kRows * Tiles::kWidest>());
   // Rows are shared out evenly, because a tile of one or two rows waits on its loads.
@@ -253,7 +263,7 @@ HWY_INLINE void run_tiles(const GemmArgs& args) {
           ? kLine
           : HWY_MIN(kLine, (HWY_MAX(kCols / kPanelCols, 1) * run + fetches - 1) / fetches);
 
-  for (int64_t col = 0; col < args.cols; col += kCols) {
+  for (int64_t col = first_col; col < end_col; col += kCols) {
     const int64_t next = HWY_MAX(col + kCols, col + kPanelCols);
     auto first = reinterpret_cast<uintptr_t>(
         next < args.cols ? args.b + next / kPanelCols * args.panel_stride : args.upcoming);
@@ -272,6 +282,11 @@ HWY_INLINE void run_tiles(const GemmArgs& args) {
       tile.row += tile.count * rows;
     }
   }
+}
+
+template <class Tiles>
+HWY_INLINE void run_tiles(const GemmArgs& args) {
+  run_tiles<Tiles>(args, 0, args.cols);
 }
 
 template <class Arithmetic>

@@ -152,11 +152,17 @@ HWY_INLINE Float at_most(Float x, Float high) {
   return HWY_ARCH_X86 ? hn::Min(high, x) : hn::IfThenElse(hn::Lt(high, x), high, x);
 }
 
+// `otherwise`, or a NaN where `x` is one. All bits set make a NaN, which is quicker than choosing.
+HWY_INLINE Float or_nan_of(Float x, Float otherwise) {
+  return HWY_TARGET == HWY_AVX3 ? hn::IfThenElse(hn::Eq(x, x), otherwise, x)
+                                : hn::Or(otherwise, hn::VecFromMask(Floats(), hn::IsNaN(x)));
+}
+
 // Highway's Min and Max leave NaN to the target; these return it from either side.
 template <class V>
 HWY_INLINE V max_or_nan(V a, V b) {
   if constexpr (std::is_same_v<V, Float>) {
-    return hn::IfThenElse(hn::Eq(a, a), at_least(b, a), a);
+    return or_nan_of(a, at_least(b, a));
   } else {
     return hn::Max(a, b);
   }
@@ -164,7 +170,7 @@ HWY_INLINE V max_or_nan(V a, V b) {
 template <class V>
 HWY_INLINE V min_or_nan(V a, V b) {
   if constexpr (std::is_same_v<V, Float>) {
-    return hn::IfThenElse(hn::Eq(a, a), at_most(b, a), a);
+    return or_nan_of(a, at_most(b, a));
   } else {
     return hn::Min(a, b);
   }

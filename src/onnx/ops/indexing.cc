@@ -123,10 +123,15 @@ Vals pad_op(Call& call) {
     after[axis] = max(end, 0);
     if (mode != "constant" && before[axis] + after[axis] != 0) {
       const Val positions = source_positions(mode, call.graph(), kept, before[axis], after[axis]);
-      const auto border = [&](Dim first, Dim count) {
-        return gather(x, slice(positions, 0, first, count), axis);
+      // Only the elements near one end are read, so the rest may lie anywhere.
+      const auto border = [&](Dim first, Dim count, bool is_from_start) {
+        const Dim near = min(kept, count + 1);
+        const Dim from = is_from_start ? 0 : kept - near;
+        return gather(slice(x, axis, from, near),
+                      slice(positions, 0, first, count) - literal(call.graph(), from), axis);
       };
-      x = graph::concat({border(0, before[axis]), x, border(before[axis] + kept, after[axis])},
+      x = graph::concat({border(0, before[axis], mode != "wrap"), x,
+                         border(before[axis] + kept, after[axis], mode == "wrap")},
                         axis);
     }
   }
