@@ -140,16 +140,16 @@ template <Slide kKind>
 constexpr bool kHasWeights = kKind == Slide::kConvolution || kKind == Slide::kByteConvolution;
 
 // One vector of channels for a group of pixels. Each sum takes its taps in the same order as above.
-template <Slide kKind, int kTaps, int kStride, class Ending, class Access>
-HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry, const Ending& ending,
-                            const Patch<Access>& patch) {
+template <Slide kKind, int kTaps, int kStride, class Access, class End>
+HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry,
+                            const Patch<Access>& patch, const End& end) {
   constexpr int kSpan = (kGroupPixels - 1) * kStride + kTaps;
   Float sums[kGroupPixels][1];
   for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA {
     sum = splat(kKind == Slide::kLargest ? -kInfinity : 0);
   });
   const float* next_weight = kHasWeights<kKind> ? args.weights + patch.col : nullptr;
-  for (const float* const* const end = entry + args.taps; entry != end; entry += kSpan) {
+  for (const float* const* const last = entry + args.taps; entry != last; entry += kSpan) {
     Float weights[kTaps];
     unrolled<kHasWeights<kKind> ? kTaps : 0>([&](int tap) CORTEN_INLINE_LAMBDA {
       weights[tap] = patch.last.load(kTag, std::exchange(next_weight, next_weight + args.channels));
@@ -168,7 +168,7 @@ HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry, c
     });
   }
   if constexpr (kKind == Slide::kAverage) divide(args, sums, patch);
-  ending.end(sums, patch);
+  end(sums);
 }
 
 template <Slide kKind, int kTaps, int kStride>
@@ -177,40 +177,37 @@ void slide(const WindowArgs& shared_args) {
   WindowArgs args = shared_args;
   // A pool has none, and this lets the compiler drop its code.
   if constexpr (!kHasWeights<kKind>) args.finish = {};
-  // Vectors that share a line go together: pixels a power of two apart push each other out of L1.
-  constexpr bool kSharesLines = sizeof(T) == 4 && kLanes < kPanelCols;
-  const auto slide_vectors = [&](int64_t at, int count, auto access) CORTEN_INLINE_LAMBDA {
-    using Part = Patch<decltype(access)>;
-    const auto endings = [&]() CORTEN_INLINE_LAMBDA {
-      const auto of = [&](int vector) CORTEN_INLINE_LAMBDA {
-        return ending_of<T>(args, Part{0, at + vector * kLanes, 0, access});
-      };
-      if constexpr (kSharesLines) {
-        return std::array{of(0), of(count - 1)};
-      } else {
-        return std::array{of(0)};
-      }
-    }();
-    // As in the GEMM core's tiles.
-    if constexpr (kHasWeights<kKind>) asm volatile("" : : "r"(&endings) : "memory");
+  const auto for_groups = [&](const auto& body) CORTEN_INLINE_LAMBDA {
     for (int64_t group = 0, row = 0, x = args.first_x; group < args.pixels; ++group) {
       const int64_t rows = HWY_MIN(kGroupPixels, args.width - x);
-#pragma GCC unroll 1
-      for (int vector = 0; vector < count; ++vector) {
-        slide_group<kKind, kTaps, kStride>(args, args.table + group * args.taps, endings[vector],
-                                           Part{row, at + vector * kLanes, rows, access});
-      }
+      body(args.table + group * args.taps, row, rows);
       row += rows;
       x = x + rows < args.width ? x + rows : 0;
     }
   };
-  int64_t at = 0;
-  while (at + kLanes <= args.channels) {
-    const int count = kSharesLines && at + 2 * kLanes <= args.channels ? 2 : 1;
-    slide_vectors(at, count, WholeVector());
-    at += count * kLanes;
+  // Vectors that share a cache line follow each other. Others follow the pixels, and share an
+  // ending.
+  if constexpr (sizeof(T) == 4 && kLanes < kPanelCols) {
+    for_groups([&](const float* const* entry, int64_t row, int64_t rows) CORTEN_INLINE_LAMBDA {
+      for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+        const Patch<decltype(access)> patch{row, at, rows, access};
+        slide_group<kKind, kTaps, kStride>(
+            args, entry, patch,
+            [&](auto& sums) CORTEN_INLINE_LAMBDA { ending_of<T>(args, patch).end(sums, patch); });
+      });
+    });
+  } else {
+    for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      const auto ending = ending_of<T>(args, Patch<decltype(access)>{0, at, 0, access});
+      // As in the GEMM core's tiles.
+      if constexpr (kHasWeights<kKind>) asm volatile("" : : "r"(&ending) : "memory");
+      for_groups([&](const float* const* entry, int64_t row, int64_t rows) CORTEN_INLINE_LAMBDA {
+        const Patch<decltype(access)> patch{row, at, rows, access};
+        slide_group<kKind, kTaps, kStride>(
+            args, entry, patch, [&](auto& sums) CORTEN_INLINE_LAMBDA { ending.end(sums, patch); });
+      });
+    });
   }
-  if (at < args.channels) slide_vectors(at, 1, PartVector{static_cast<size_t>(args.channels - at)});
 }
 
 template <Slide kKind>
