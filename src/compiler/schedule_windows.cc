@@ -147,7 +147,9 @@ Place Scheduler::place(const op::Conv& conv) {
             cat(is_depthwise && !has_few_channels ? "depthwise_conv " : "conv ", describe(window))};
   if (is_depthwise) {
     call.kernel = KernelId::kDepthwise;
-    call.operands = {{}, with_three_axes(in_words(image)), dense(move_axis(weights, 0, rank - 1))};
+    const Place by_channel =
+        reshaped(move_axis(weights, 0, rank - 1), {product(weights.dims, 1, rank), shape[1]});
+    call.operands = {{}, with_three_axes(in_words(image)), pack(by_channel, 1)};
   } else if (conv.groups == 1 && !may_wait &&
              std::ranges::all_of(window, &op::WindowAxis::is_pointwise)) {
     call.kernel = KernelId::kMatMul;

@@ -10,6 +10,7 @@ class Simplifier {
     if (match_.find(node, {power_})) return expand_power(match_[x_], *scalar_of(match_[exponent_]));
     if (match_.find(node, {regrouped_})) return ungroup_transpose(node);
     if (const auto* outer = node.as<op::Transpose>()) return merge_transposes(node, *outer);
+    if (const auto* pool = node.as<op::Pool>()) return average_first(node, *pool);
     return {};
   }
 
@@ -33,6 +34,37 @@ class Simplifier {
     return swapped == node.outputs[0]->shape ? move_axis(x, -1, -2) : Val();
   }
 
+  // A pointwise convolution commutes with an average, which leaves it fewer pixels.
+  Val average_first(const Node& node, const op::Pool& pool) {
+    const auto shrinks = [](const op::WindowAxis& axis) { return axis.stride > 1; };
+    const auto is_whole = [](const op::WindowAxis& axis) {
+      return axis.pad_before == 0 && axis.pad_after == 0;
+    };
+    const auto keeps_pixels = [](const op::WindowAxis& axis) {
+      return axis.is_pointwise() && axis.stride == 1;
+    };
+    if ((pool.op != PoolOp::kAverage && pool.op != PoolOp::kAverageWithPadding) ||
+        std::ranges::none_of(pool.window, shrinks) || !std::ranges::all_of(pool.window, is_whole) ||
+        !match_.find(node, {averaged_, averaged_with_bias_})) {
+      return {};
+    }
+    const Node& conv = *match_[mixed_]->producer;
+    const Val bias = match_[bias_];
+    const Shape& shape = node.outputs[0]->shape;
+    if (!std::ranges::all_of(conv.as<op::Conv>()->window, keeps_pixels) ||
+        match_[x_]->type != DType::kFloat32 || match_[mixed_]->shape != node.inputs[0]->shape ||
+        (bias && !varies_only_along(bias, shape, 1))) {
+      return {};
+    }
+    Shape pooled = shape;
+    pooled[1] = match_[x_]->dim(1);
+    Graph& graph = *node.outputs[0]->graph;
+    const Val fewer = emit(graph, pool, {match_[x_]}, DType::kFloat32, pooled);
+    graph.continue_from(conv);
+    const Val mixed = emit(graph, conv.op, {fewer, match_[weights_]}, DType::kFloat32, shape);
+    return bias ? mixed + bias : mixed;
+  }
+
   static Val merge_transposes(const Node& node, const op::Transpose& outer) {
     const Node* before = node.inputs[0]->producer;
     const auto* inner = before != nullptr ? before->as<op::Transpose>() : nullptr;
@@ -48,6 +80,11 @@ class Simplifier {
   Pattern merged_ = node_of<op::Reshape>({x_});
   Pattern swapped_ = node_of<op::Transpose>({merged_});
   Pattern regrouped_ = node_of<op::Reshape>({swapped_});
+  Pattern weights_ = any();
+  Pattern bias_ = any();
+  Pattern mixed_ = node_of<op::Conv>({x_, weights_});
+  Pattern averaged_ = node_of<op::Pool>({mixed_});
+  Pattern averaged_with_bias_ = node_of<op::Pool>({mixed_ + bias_});
   Match match_;
 };
 

@@ -21,7 +21,7 @@ void depthwise_plain(const WindowArgs& args) {
       for (int64_t step = 0; step < args.taps * args.group; ++step) {
         sum += double{element_at(args, step / args.group, pixel,
                                  channel / args.group * args.group + step % args.group)} *
-               args.weights[step * args.channels + channel];
+               args.weights_of(channel)[step * kPanelCols];
       }
       const int64_t at = pixel * args.out_stride + channel;
       if (args.has_bytes) {

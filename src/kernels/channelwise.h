@@ -150,13 +150,13 @@ class Pool {
 };
 
 // Also for float32 groups of 2, 4 or 8 channels, which would fill little of the GEMM core's
-// vectors. Further operands: dense float32 weights [taps, group, channels], then an Epilogue's.
+// vectors. Further operands: float32 weights [taps * group, channels], packed, then an Epilogue's.
 // Against bytes the weights are whole numbers, and so few that float32 holds each sum.
 class Depthwise {
  public:
   explicit Depthwise(const Request& request)
       : group_(group_of(request)),
-        convolve_(group_ == 1 ? Channelwise::find_slide(request, slide_of(request)) : nullptr),
+        convolve_(Channelwise::find_slide(request, slide_of(request))),
         blocks_(request, scratch_, convolve_ != nullptr ? kGroupPixels : 1) {
     const View& output = request.operands[0];
     const View& weights = request.operands[2];
@@ -165,7 +165,8 @@ class Depthwise {
         {3, Window::kParams, blocks_.has_bytes(), Channelwise::kMaxBlockPixels, output.dim(2)},
         scratch_);
     expect(weights.type == DType::kFloat32 && weights.is_dense() &&
-           weights.count() == checked_mul(blocks_.window().taps() * group_, output.dim(2)) &&
+           weights.dim(0) == ceil_div(output.dim(2), kPanelCols) && weights.dim(2) == kPanelCols &&
+           weights.dim(1) == checked_mul(blocks_.window().taps(), group_) &&
            (group_ == 1 || !blocks_.has_bytes()) && output.dim(2) % group_ == 0);
     if (convolve_ == nullptr) convolve_ = kDepthwise[request.isa];
     operations_ = 2 * static_cast<double>(output.count()) *
@@ -184,6 +185,7 @@ class Depthwise {
                 [&](int64_t first, int64_t pixels, WindowArgs& args) {
                   const Epilogue::Corner corner{0, first, 0};
                   args.weights = as<float>(data[2]);
+                  args.panel_stride = blocks_.window().taps() * group_ * kPanelCols;
                   args.group = group_;
                   args.finish = epilogue_.finish(data, corner);
                   args.out = epilogue_.output(data, corner, scratch);
@@ -199,15 +201,16 @@ class Depthwise {
 
  private:
   static int64_t group_of(const Request& request) {
-    expect(request.operands.size() >= 3 && request.operands[2].rank >= 3);
-    const int64_t group = request.operands[2].dim(-1);
+    expect(request.operands.size() >= 3 && request.operands[2].rank == 3);
+    const int64_t group =
+        request.operands[2].dim(1) / Window(request.operands[1], request.params).taps();
     expect(group == 1 || group == 2 || group == 4 || group == 8);
     return group;
   }
 
   static Slide slide_of(const Request& request) {
-    return request.operands[1].type == DType::kFloat32 ? Slide::kConvolution
-                                                       : Slide::kByteConvolution;
+    if (request.operands[1].type != DType::kFloat32) return Slide::kByteConvolution;
+    return group_of(request) == 1 ? Slide::kConvolution : Slide::kGroups;
   }
 
   ScratchLayout scratch_;

@@ -18,6 +18,12 @@ namespace corten::kernels {
 inline constexpr int64_t kPanelCols = 16;
 inline constexpr int64_t kTileRows = 6;
 
+// How far a column's words lie from those of a column that starts a panel.
+constexpr int64_t panel_offset(int64_t col, int64_t panel_stride) {
+  const auto place = static_cast<uint64_t>(col);  // which divides by a shift
+  return static_cast<int64_t>(place / kPanelCols * panel_stride + place % kPanelCols);
+}
+
 // The most steps of a float32 sum that one pass over the rows takes: a strip of B and the strip
 // being fetched then leave half of L2 to A.
 inline constexpr int64_t kPassDepth = 768;

@@ -275,7 +275,7 @@ void Product::prepare_strip(GemmArgs& args, std::byte* scratch) const {
     for (int64_t col = 0; pack_strip_ != nullptr && col < args.cols; col += kPanelCols) {
       pack_strip_({reinterpret_cast<std::byte*>(packed + col * args.depth + first * kPanelCols),
                    kPanelCols, 1,
-                   reinterpret_cast<const std::byte*>(from + col / kPanelCols * panel_stride_),
+                   reinterpret_cast<const std::byte*>(from + panel_offset(col, panel_stride_)),
                    b_step_, 1, steps, kPanelCols, sizeof(float)});
     }
   }
@@ -289,7 +289,7 @@ void gemm_plain(const GemmArgs& args) {
   for (int64_t row = 0; row < args.rows; ++row) {
     for (int64_t col = 0; col < args.cols; ++col) {
       float& result = args.c[row * args.c_stride + col];
-      const float* b = args.b + col / kPanelCols * args.panel_stride + col % kPanelCols;
+      const float* b = args.b + panel_offset(col, args.panel_stride);
       double sum = args.resume ? result : 0;
       for (int64_t segment = 0; segment < args.segments; ++segment) {
         const float* a = args.a[segment * args.a_stride + row] + args.a_offset;

@@ -82,7 +82,8 @@ struct WindowArgs {
   bool has_bytes;
   float* out;
   int64_t out_stride;
-  const float* weights = nullptr;           // [taps, group, channels], for a convolution
+  const float* weights = nullptr;           // [panels, taps * group, 16], for a convolution
+  int64_t panel_stride = 0;                 // likewise
   int64_t group = 1;                        // likewise: the channels that are mixed, a power of two
   Finish finish{};                          // likewise
   const IntegerFinish* integers = nullptr;  // for one of bytes, in place of `out` and `finish`
@@ -91,6 +92,10 @@ struct WindowArgs {
   // image's width, and the first group's place in it.
   int64_t width = 0;
   int64_t first_x = 0;
+
+  const float* weights_of(int64_t channel) const {
+    return weights + panel_offset(channel, panel_stride);
+  }
 };
 
 using WindowFn = void(const WindowArgs&);
@@ -103,7 +108,7 @@ extern const Variants<WindowFn> kPool;
 // taps across. The sums fill half of the narrowest register file, and the usual image sizes are
 // multiples of it.
 inline constexpr int kGroupPixels = 7;
-enum class Slide : uint8_t { kConvolution, kByteConvolution, kAverage, kLargest };
+enum class Slide : uint8_t { kConvolution, kByteConvolution, kGroups, kAverage, kLargest };
 // Null where there is none for so many taps across and this stride.
 using SlideLookup = WindowFn*(Slide kind, int64_t taps, int64_t stride);
 extern const Variants<SlideLookup> kFindSlide;

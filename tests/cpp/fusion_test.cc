@@ -1,5 +1,5 @@
 // What models compile to. A lost fusion changes no answer, so only these tests would notice.
-#include "support.h"
+#include "trial.h"
 
 namespace corten::test {
 namespace {
@@ -32,6 +32,25 @@ TEST(Fusion, ConvolutionsWriteIntoTheImagesThatJoinThem) {
   g.outputs({parts.back()});
   EXPECT_EQ(operations(load(g.model())),
             Names({"copy", "conv 1x1", "conv 1x1", "conv 1x1", "conv 1x1", "copy"}));
+}
+
+TEST(Fusion, AnAverageMovesBeforeAPointwiseConvolution) {
+  enum Variant : uint8_t { kBare, kBiased, kOverhanging, kPadded, kLargest, kRectified, kCount };
+  for (int variant = kBare; variant < kCount; ++variant) {
+    Trial t(variant);
+    Names inputs = {t.feed({2, 20, 7, 9}), t.weights({24, 20, 1, 1})};
+    if (variant != kBare) inputs.push_back(t.weights({24}));
+    const std::string mixed = t.op("Conv", inputs);
+    std::vector<Attribute> window = {{"kernel_shape", Ints{2, 2}},
+                                     {"strides", Ints{2, 2}},
+                                     {"pads", Ints(4, variant == kPadded ? 1 : 0)},
+                                     {"ceil_mode", variant == kOverhanging ? 1 : 0}};
+    if (variant != kLargest) window.emplace_back("count_include_pad", 1);
+    t.check(t.op(variant == kLargest ? "MaxPool" : "AveragePool",
+                 {variant == kRectified ? t.op("Relu", {mixed}) : mixed}, window));
+    const std::string steps = join(operations(load(t.model())));
+    EXPECT_EQ(steps.find("pool") < steps.find("conv"), variant < kPadded) << steps;
+  }
 }
 
 // Compiles a formula over x [3, 8], checks it against the unoptimised model, and returns its steps.

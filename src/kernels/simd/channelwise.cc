@@ -19,7 +19,7 @@ HWY_INLINE Float load_channels(const float* pixel, int64_t at, Access access) {
   return load_floats(reinterpret_cast<const T*>(pixel) + at, access);
 }
 
-// Folds `step(total, x, tap, channel, access)` over the taps, and calls `end(totals, patch)`. Four
+// Folds `step(total, x, tap, channel)` over the taps, and calls `end(totals, patch)`. Four
 // pixels go together, so that their chains overlap and share each weight; past the last pixel, that
 // one is repeated.
 template <class T = float, class Step, class End>
@@ -35,8 +35,7 @@ HWY_INLINE void fold_taps(const WindowArgs& args, float start, const Step& step,
         unrolled<kPixels>([&](int pixel) CORTEN_INLINE_LAMBDA {
           totals[pixel][0] =
               step(totals[pixel][0],
-                   load_channels<T>(row[HWY_MIN(int64_t{pixel}, count - 1)], at, access), tap, at,
-                   access);
+                   load_channels<T>(row[HWY_MIN(int64_t{pixel}, count - 1)], at, access), tap, at);
         });
       }
       end(totals, Patch<decltype(access)>{first, at, count, access});
@@ -57,8 +56,8 @@ template <class T>
 void convolve(const WindowArgs args) {
   fold_taps<T>(
       args, 0,
-      [&](Float sum, Float x, int64_t tap, int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-        return hn::MulAdd(x, access.load(kTag, args.weights + tap * args.channels + at), sum);
+      [&](Float sum, Float x, int64_t tap, int64_t at) CORTEN_INLINE_LAMBDA {
+        return hn::MulAdd(x, hn::LoadU(kTag, args.weights_of(at) + tap * kPanelCols), sum);
       },
       [&](auto& sums, const auto& patch)
           CORTEN_INLINE_LAMBDA { ending_of<T>(args, patch).end(sums, patch); });
@@ -92,7 +91,7 @@ void convolve_groups(const WindowArgs args) {
     for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
       Float sums[kPixels][1];
       for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA { sum = splat(0); });
-      const float* weights = args.weights + at;
+      const float* weights = args.weights_of(at);
       for (int64_t tap = 0; tap < args.taps; ++tap) {
         std::array<const float*, kPixels> pixels;
         unrolled<kPixels>([&](int pixel) CORTEN_INLINE_LAMBDA {
@@ -104,7 +103,7 @@ void convolve_groups(const WindowArgs args) {
           pixels[pixel] = start;
         });
         for_constants<kGroup>([&](auto member) CORTEN_INLINE_LAMBDA {
-          const Float weight = access.load(kTag, std::exchange(weights, weights + args.channels));
+          const Float weight = hn::LoadU(kTag, std::exchange(weights, weights + kPanelCols));
           for_each_sum(sums, [&](Float& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
             sum = hn::MulAdd(load_member<kGroup, decltype(member)::value>(pixels[pixel], access),
                              weight, sum);
@@ -137,9 +136,23 @@ HWY_INLINE void divide(const WindowArgs& args, Float (&sums)[kPixels][1],
 template <Slide kKind>
 using ElementOf = std::conditional_t<kKind == Slide::kByteConvolution, uint8_t, float>;
 template <Slide kKind>
-constexpr bool kHasWeights = kKind == Slide::kConvolution || kKind == Slide::kByteConvolution;
+constexpr bool kHasWeights = kKind != Slide::kAverage && kKind != Slide::kLargest;
 
-// One vector of channels for a group of pixels. Each sum takes its taps in the same order as above.
+// Gives each lane this member of its group of channels, which is narrower than a vector.
+HWY_INLINE auto member_picker(int64_t group, int64_t member) {
+  const Int lanes = hn::OrAnd(hn::Set(Ints(), static_cast<int32_t>(member)), hn::Iota(Ints(), 0),
+                              hn::Set(Ints(), static_cast<int32_t>(-group)));
+#if HWY_TARGET == HWY_AVX2  // where crossing the halves is slow
+  return [=](Float all)
+             CORTEN_INLINE_LAMBDA { return Float{_mm256_permutevar_ps(all.raw, lanes.raw)}; };
+#else
+  return [indices = hn::IndicesFromVec(kTag, lanes)](Float all)
+             CORTEN_INLINE_LAMBDA { return hn::TableLookupLanes(all, indices); };
+#endif
+}
+
+// One vector of channels for a group of pixels. Each sum takes its taps in the same order as above,
+// except that groups take each line of the window once for each member.
 template <Slide kKind, int kTaps, int kStride, class Access, class End>
 HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry,
                             const Patch<Access>& patch, const End& end) {
@@ -148,14 +161,17 @@ HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry,
   for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA {
     sum = splat(kKind == Slide::kLargest ? -kInfinity : 0);
   });
-  const float* next_weight = kHasWeights<kKind> ? args.weights + patch.col : nullptr;
-  for (const float* const* const last = entry + args.taps; entry != last; entry += kSpan) {
+  const int64_t members = kKind == Slide::kGroups ? args.group : 1;
+  const int64_t tap_stride = members * kPanelCols;
+  const float* next_weight = kHasWeights<kKind> ? args.weights_of(patch.col) : nullptr;
+  const auto take_line = [&](const auto& load) CORTEN_INLINE_LAMBDA {
     Float weights[kTaps];
     unrolled<kHasWeights<kKind> ? kTaps : 0>([&](int tap) CORTEN_INLINE_LAMBDA {
-      weights[tap] = patch.last.load(kTag, std::exchange(next_weight, next_weight + args.channels));
+      weights[tap] = hn::LoadU(kTag, next_weight + tap * tap_stride);
     });
+    if constexpr (kHasWeights<kKind>) next_weight += kPanelCols;
     unrolled<kSpan>([&](int place) CORTEN_INLINE_LAMBDA {
-      const Float input = load_channels<ElementOf<kKind>>(entry[place], patch.col, patch.last);
+      const Float input = load(entry[place]);
       for_each_sum(sums, [&](Float& sum, int index, int) CORTEN_INLINE_LAMBDA {
         const int tap = place - index * kStride;
         if (tap < 0 || tap >= kTaps) return;
@@ -166,6 +182,26 @@ HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry,
         }
       });
     });
+  };
+  const auto own = [&](const float* pixel) CORTEN_INLINE_LAMBDA {
+    return load_channels<ElementOf<kKind>>(pixel, patch.col, patch.last);
+  };
+  for (const float* const* const last = entry + args.taps; entry != last; entry += kSpan) {
+    if constexpr (kKind != Slide::kGroups) {
+      take_line(own);
+    } else if (members >= kLanes) {
+      for (int64_t at = patch.col & -members, past = at + members; at < past; ++at) {
+        asm volatile("" : "+r"(at) : : "memory");  // or GCC keeps all the places, on the stack
+        take_line([&](const float* pixel) CORTEN_INLINE_LAMBDA { return splat(pixel[at]); });
+      }
+    } else {
+      for (int64_t member = 0; member < members; ++member) {
+        asm volatile("" : : : "memory");  // likewise
+        const auto pick = member_picker(members, member);
+        take_line([&](const float* pixel) CORTEN_INLINE_LAMBDA { return pick(own(pixel)); });
+      }
+    }
+    if constexpr (kHasWeights<kKind>) next_weight += (kTaps - 1) * tap_stride;
   }
   if constexpr (kKind == Slide::kAverage) divide(args, sums, patch);
   end(sums);
@@ -214,7 +250,7 @@ template <Slide kKind>
 WindowFn* find_slide_of(int64_t taps, int64_t stride) {
   if (stride > 2) return nullptr;
   if (taps == 3) return stride == 1 ? slide<kKind, 3, 1> : slide<kKind, 3, 2>;
-  if constexpr (kHasWeights<kKind>) {
+  if constexpr (kHasWeights<kKind> && kKind != Slide::kGroups) {
     if (taps == 5) return stride == 1 ? slide<kKind, 5, 1> : slide<kKind, 5, 2>;
     if (taps == 7 && stride == 1) return slide<kKind, 7, 1>;
   }
@@ -224,7 +260,8 @@ WindowFn* find_slide_of(int64_t taps, int64_t stride) {
 WindowFn* find_slide(Slide kind, int64_t taps, int64_t stride) {
   static constexpr std::array kByKind = {
       find_slide_of<Slide::kConvolution>, find_slide_of<Slide::kByteConvolution>,
-      find_slide_of<Slide::kAverage>, find_slide_of<Slide::kLargest>};
+      find_slide_of<Slide::kGroups>, find_slide_of<Slide::kAverage>,
+      find_slide_of<Slide::kLargest>};
   return kByKind[std::to_underlying(kind)](taps, stride);
 }
 
@@ -251,15 +288,14 @@ void pool(const WindowArgs& shared_args) {
   } else if (args.divisors == nullptr) {
     fold_taps(
         args, -kInfinity,
-        [](Float best, Float x, int64_t, int64_t, auto)
+        [](Float best, Float x, int64_t, int64_t)
             CORTEN_INLINE_LAMBDA { return max_or_nan(x, best); },
         [&](auto& best, const auto& patch)
             CORTEN_INLINE_LAMBDA { finish_floats({}, best, patch, args.out, args.out_stride); });
   } else {
     fold_taps(
         args, 0,
-        [](Float sum, Float x, int64_t, int64_t, auto)
-            CORTEN_INLINE_LAMBDA { return hn::Add(sum, x); },
+        [](Float sum, Float x, int64_t, int64_t) CORTEN_INLINE_LAMBDA { return hn::Add(sum, x); },
         [&](auto& sums, const auto& patch) CORTEN_INLINE_LAMBDA {
           divide(args, sums, patch);
           finish_floats({}, sums, patch, args.out, args.out_stride);

@@ -36,12 +36,6 @@ HWY_INLINE Float splat_word(const float* from) {
   return splat(word);
 }
 
-// How far a column's words lie from those of a column that starts a panel.
-constexpr int64_t panel_offset(int64_t col, int64_t panel_stride) {
-  const auto place = static_cast<uint64_t>(col);  // which divides by a shift
-  return static_cast<int64_t>(place / kPanelCols * panel_stride + place % kPanelCols);
-}
-
 // Walks through the weights that come next, a run in each panel. It makes one stream, which the
 // hardware then follows too: several streams at once reach only two thirds of the bandwidth.
 struct Fetcher {
