@@ -73,7 +73,7 @@ class Attention {
                    request.threads);
   }
 
-  Work work() const { return {split_.tasks(), scratch_.bytes(), true, operations_}; }
+  Work work() const { return Work::of_product(split_.tasks(), scratch_.bytes(), operations_); }
 
   void run(Data data, int64_t task, std::byte* scratch) const {
     const Matrix& out = matrices_[kOut];

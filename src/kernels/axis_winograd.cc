@@ -70,10 +70,12 @@ AxisWinograd::AxisWinograd(const Request& request)
 }
 
 Work AxisWinograd::work() const {
-  if (is_direct_) return {direct_.work().tasks, scratch_.bytes(), true, direct_.work().operations};
-  return {products_.tasks(), scratch_.bytes(), true,
-          2 * static_cast<double>(tiles_) *
-              static_cast<double>(cut_.products() * other_taps_ * channels_ * outputs_)};
+  if (is_direct_)
+    return Work::of_product(direct_.work().tasks, scratch_.bytes(), direct_.work().operations);
+  return Work::of_product(
+      products_.tasks(), scratch_.bytes(),
+      2 * static_cast<double>(tiles_) *
+          static_cast<double>(cut_.products() * other_taps_ * channels_ * outputs_));
 }
 
 void AxisWinograd::run(Data data, int64_t task, std::byte* scratch) const {

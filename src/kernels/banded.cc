@@ -18,8 +18,8 @@ class Banded {
   explicit Banded(const Request& request) : Banded(Parts(request)) {}
 
   Work work() const {
-    return {split_.tasks(), scratch_.bytes(), true,
-            first_.work().operations + second_.work().operations};
+    return Work::of_product(split_.tasks(), scratch_.bytes(),
+                            first_.work().operations + second_.work().operations);
   }
 
   void run(Data data, int64_t task, std::byte* scratch) const {

@@ -173,7 +173,7 @@ class Depthwise {
                   static_cast<double>(blocks_.window().taps() * group_);
   }
 
-  Work work() const { return {blocks_.tasks(), scratch_.bytes(), true, operations_}; }
+  Work work() const { return Work::of_product(blocks_.tasks(), scratch_.bytes(), operations_); }
 
   const Channelwise& blocks() const { return blocks_; }
 

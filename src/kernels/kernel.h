@@ -74,7 +74,15 @@ struct Work {
   int64_t tasks = 1;
   int64_t scratch_bytes = 0;  // per worker
   bool flush_subnormals = false;
+  // While no other product comes between its runs, every other run has its tasks numbered from
+  // `tasks` on. They then take the weights backwards, and find the first of them still in cache.
+  bool reverses = false;
   double operations = 0;  // of a product: twice the multiply-adds that it does
+
+  static Work of_product(int64_t tasks, int64_t scratch_bytes, double operations,
+                         bool reverses = false) {
+    return {tasks, scratch_bytes, true, reverses, operations};
+  }
 };
 
 // The address of each operand's first element.

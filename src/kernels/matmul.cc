@@ -31,7 +31,7 @@ class MatMul {
   Work work() const { return product_.work(); }
 
   void run(Data data, int64_t task, std::byte* scratch) const {
-    if (is_one_row_) {  // a batch of one, where every instruction counts
+    if (is_one_row_ && task == 0) {  // a batch of one, where every instruction counts
       const float* row = as<float>(data[1]);
       product_.run_whole(data, &row, nullptr, as<float>(data[2]), scratch);
       return;

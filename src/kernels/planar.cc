@@ -120,7 +120,7 @@ class PlanarConv {
     operations_ = 2 * static_cast<double>(output.count()) * static_cast<double>(lines_.steps());
   }
 
-  Work work() const { return {lines_.tasks(), scratch_.bytes(), true, operations_}; }
+  Work work() const { return Work::of_product(lines_.tasks(), scratch_.bytes(), operations_); }
 
   void run(Data data, int64_t task, std::byte* scratch) const {
     lines_.run(data, task, scratch, !epilogue_.is_staged(),

@@ -127,10 +127,20 @@ void Product::choose_blocks(int64_t batch, int threads) {
   if (core_.paired != nullptr || is_streaming_) {
     split_ = Split::into(units, std::min(round_up(row_blocks_, threads), split_.tasks()));
   }
+  reverses_ = !has_small_b_ && row_blocks_ == 1 && rows_ <= 2 * kTileRows &&
+              b_step_ == kPanelCols && !core_.has_integer_sums;
+  if (split_.tasks() % threads == 0) tasks_per_thread_ = split_.tasks() / threads;
   is_one_tile_high_ = batch == 1 && rows_ <= kTileRows && split_.tasks() == 1 &&
                       pass_depth_ == depth_ && pass_segments_ == segments_ &&
                       !core_.has_integer_sums && core_.blocks.size == 0 && !epilogue_.is_staged() &&
                       !core_.has_paired_columns;
+}
+
+// The end and the start of the units that a task takes backwards. They stay with their thread.
+std::pair<int64_t, int64_t> Product::mirrored(int64_t task) const {
+  const int64_t first = task / tasks_per_thread_ * tasks_per_thread_;
+  const int64_t twin = first + (first + tasks_per_thread_ - 1 - task);
+  return {split_.end(twin), split_.begin(twin)};
 }
 
 Product::Block Product::block_of(int64_t unit, int64_t end) const {

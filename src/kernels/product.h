@@ -51,7 +51,9 @@ class Product {
   Product(const Request& request, const Core& core, size_t own_params, int64_t segments,
           int64_t depth);
 
-  Work work() const { return {split_.tasks(), scratch_bytes_, true, operations_}; }
+  Work work() const {
+    return Work::of_product(split_.tasks(), scratch_bytes_, operations_, reverses_);
+  }
   const Epilogue& epilogue() const { return epilogue_; }
   int64_t strips() const { return strips_; }
   int64_t most_block_rows() const { return most_block_rows_; }
@@ -63,6 +65,12 @@ class Product {
     auto* table = as<const float*>(scratch + table_at_);
     auto* zeros = as<float>(scratch + zeros_at_);
     if (padded) fill_padding(data, scratch);
+    if (task >= split_.tasks()) {
+      for (auto [unit, first] = mirrored(task - split_.tasks()); unit-- > first;) {
+        run_block(data, block_of(unit, unit + 1), scratch, locate);
+      }
+      return;
+    }
     if (is_one_tile_high_) {
       run_whole(data, table, zeros, locate(0, 0, rows_, table, zeros), scratch);
       return;
@@ -111,6 +119,7 @@ class Product {
   void choose_reading(Isa isa, ScratchLayout& scratch);
   void choose_blocks(int64_t batch, int threads);
   void prepare_strip(GemmArgs& args, std::byte* scratch) const;
+  std::pair<int64_t, int64_t> mirrored(int64_t task) const;
   Block block_of(int64_t unit, int64_t end) const;
   void multiply(Data data, const Block& block, const float* b, std::byte* scratch) const;
   void multiply_paired(Data data, const Block& block, const GemmArgs& plain,
@@ -119,7 +128,9 @@ class Product {
 
   Core core_{};
   bool is_one_tile_high_ = false;
-  bool has_small_b_ = false;      // all of it stays in L2
+  bool has_small_b_ = false;  // all of it stays in L2
+  bool reverses_ = false;
+  int64_t tasks_per_thread_ = 1;
   bool is_streaming_ = false;     // the core takes all of a block's strips at once
   CopyFn* pack_strip_ = nullptr;  // null if the core reads B where it is
   int64_t rows_ = 0;

@@ -38,11 +38,11 @@ class Winograd {
 
   Work work() const {
     if (is_direct_) {
-      return {direct_.work().tasks, scratch_.bytes(), true, direct_.work().operations};
+      return Work::of_product(direct_.work().tasks, scratch_.bytes(), direct_.work().operations);
     }
-    return {products_.tasks(), scratch_.bytes(), true,
-            2 * static_cast<double>(tiles_.pixels()) *
-                static_cast<double>(positions_ * channels_ * outputs_)};
+    return Work::of_product(products_.tasks(), scratch_.bytes(),
+                            2 * static_cast<double>(tiles_.pixels()) *
+                                static_cast<double>(positions_ * channels_ * outputs_));
   }
 
   void run(Data data, int64_t task, std::byte* scratch) const {

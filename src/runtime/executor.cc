@@ -109,7 +109,8 @@ std::byte* Executor::prepare_late_step(int64_t index) {
   return slots_.back().memory.get();
 }
 
-void Executor::dispatch(const StepState& step, std::byte* scratch, int64_t scratch_stride) const {
+void Executor::dispatch(const StepState& step, int64_t first_task, std::byte* scratch,
+                        int64_t scratch_stride) const {
   Dispatcher& dispatcher = *setting_.dispatcher;
   dispatcher.parallel_for(step.work.tasks, [&](int64_t task, int worker) {
     if (worker < 0 || worker >= threads_) {
@@ -120,7 +121,7 @@ void Executor::dispatch(const StepState& step, std::byte* scratch, int64_t scrat
     dispatcher.note_kernel();
     host::FloatMode workers_mode;
     workers_mode.set(step.work.flush_subnormals);
-    step.run(step.plan, step.data, task, scratch + worker * scratch_stride);
+    step.run(step.plan, step.data, first_task + task, scratch + worker * scratch_stride);
   });
 }
 
@@ -131,13 +132,18 @@ inline void Executor::run_step(int64_t index, host::FloatMode& mode) {
   std::byte* const scratch =
       or_placeholder(is_late ? prepare_late_step(index) : scratch_.memory.get(), 0);
   mode.set(state.work.flush_subnormals);
+  int64_t first_task = 0;
+  if (state.work.operations > 0) {
+    if (state.work.reverses && last_product_ == index) first_task = state.work.tasks;
+    last_product_ = first_task == 0 ? index : -1;
+  }
   try {
     if (setting_.dispatcher != nullptr) {
-      dispatch(state, scratch, is_late ? state.work.scratch_bytes : scratch_bytes_);
+      dispatch(state, first_task, scratch, is_late ? state.work.scratch_bytes : scratch_bytes_);
       return;
     }
     for (int64_t task = 0; task < state.work.tasks; ++task) {
-      state.run(state.plan, state.data, task, scratch);
+      state.run(state.plan, state.data, first_task + task, scratch);
     }
   } catch (const kernels::Failure& failure) {
     fail_step(index, failure);

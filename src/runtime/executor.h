@@ -139,7 +139,8 @@ class Executor {
   std::byte* or_placeholder(std::byte* base, int64_t offset) const {
     return base != nullptr ? base + offset : state_.data();
   }
-  void dispatch(const StepState& step, std::byte* scratch, int64_t scratch_stride) const;
+  void dispatch(const StepState& step, int64_t first_task, std::byte* scratch,
+                int64_t scratch_stride) const;
   [[gnu::always_inline]] inline void run_step(int64_t step, host::FloatMode& mode);
   // Counts work, and asks `should_stop_` whenever enough has been done.
   void spend(int64_t effort) {
@@ -167,8 +168,9 @@ class Executor {
   Watcher* watcher_ = nullptr;
   std::function<bool()> should_stop_;
   int64_t patience_ = 0;
-  int64_t entropy_ = 0;       // for random numbers without a seed
-  bool is_straight_ = false;  // the run code is each step in turn, all planned at binding
+  int64_t last_product_ = -1;  // the step that last read its weights forwards
+  int64_t entropy_ = 0;        // for random numbers without a seed
+  bool is_straight_ = false;   // the run code is each step in turn, all planned at binding
   bool bound_ = false;
   bool has_plans_ = false;  // that all go with planned_registers_
   bool has_moved_ = true;   // a buffer, since addresses_ was filled

@@ -66,6 +66,26 @@ TEST(Kernels, AnUnpackedMatrixGivesARowTheSameBitsInAnyBatch) {
   }
 }
 
+// The second run takes the weights backwards.
+TEST(Kernels, ARepeatedProductKeepsItsBits) {
+  for (uint32_t seed = 0; seed < 4; ++seed) {
+    Trial t(seed);
+    const int64_t rows = t.random.between(1, 4);
+    const int64_t depth = seed == 0 ? 801 : 136;
+    const int64_t cols = seed == 0 ? 200 : t.random.between(800, 1000);
+    const std::string y = t.op("MatMul", {t.feed({rows, depth}, 1), t.weights({depth, cols})});
+    t.check(t.finish(y, {rows, cols}, {cols}), 1e-4);
+    const Model model = load(t.model());
+    for (const int threads : {1, 2, 3}) {
+      Context context(model, Device({.dispatcher = pool_dispatcher(threads)}));
+      const Tensor forwards = context.run(t.inputs)[0];
+      std::vector backwards = {Tensor::zeros(kFloat32, {rows, cols})};
+      context.run(t.inputs, backwards);
+      EXPECT_TRUE(has_same_bits(backwards[0], forwards)) << threads;
+    }
+  }
+}
+
 // Large enough to be paired, on a CPU that does so. Some rows and columns must not be.
 TEST(Kernels, PairedProducts) {
   for (uint32_t seed = 0; seed < 16; ++seed) {

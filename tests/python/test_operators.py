@@ -60,6 +60,40 @@ def test_transposed_convolution(seed):
     )
 
 
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+@pytest.mark.parametrize("seed", range(8))
+def test_padding_from_the_image_itself(mode, seed):
+    """Against NumPy, since ONNX Runtime refuses more padding than there is image."""
+    random = np.random.default_rng(seed)
+    x = floats(*random.integers(1, 6, 4).tolist())
+    before, after = random.integers(0, 8, (2, 4)) * random.integers(0, 2, (2, 4))
+    order = random.permutation(4).tolist()
+    shape = "a, b, c, d" if seed % 2 else ", ".join(map(str, x.shape))
+    model = parser.parse_model(f"""<ir_version: 10, opset_import: ["": 20]>
+        g (float[{shape}] x) => (float[?, ?, ?, ?] y)
+        <int64[8] pads = {{{", ".join(map(str, [*before, *after]))}}}>
+        {{ turned = Transpose<perm = {order}>(x) y = Pad<mode = "{mode}">(turned, pads) }}""")
+    (got,) = corten.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+    np.testing.assert_array_equal(got, np.pad(x.transpose(order), np.c_[before, after], mode))
+
+
+def test_concatenations_within_each_other():
+    model = parser.parse_model("""<ir_version: 10, opset_import: ["": 20]>
+        g (float[n, 3] a, float[n, 2] b) => (float[?, ?] y, float[?, ?] again, float[?, ?] part)
+        <int64[1] one = {1}, int64[1] four = {4}> {
+            left = Concat<axis = 1>(a, b)
+            right = Concat<axis = 1>(b, a)
+            both = Concat<axis = 0>(left, right)
+            negated = Neg(b)
+            side = Concat<axis = 0>(negated, b)
+            y = Concat<axis = 1>(side, both)
+            again = Identity(y)
+            part = Slice(both, one, four, one)
+        }""").SerializeToString()
+    feeds = {"a": floats(4, 3), "b": floats(4, 2, seed=1)}
+    assert_close(corten.InferenceSession(model).run(None, feeds), peer(model).run(None, feeds), 0)
+
+
 RULES = ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"]
 
 
