@@ -127,7 +127,8 @@ void Product::choose_blocks(int64_t batch, int threads) {
   if (core_.paired != nullptr || is_streaming_) {
     split_ = Split::into(units, std::min(round_up(row_blocks_, threads), split_.tasks()));
   }
-  reverses_ = !has_small_b_ && row_blocks_ == 1 && rows_ <= 2 * kTileRows &&
+  // Less than half of L2 stays there anyway.
+  reverses_ = b_floats() > host::l2_bytes() / 8 && row_blocks_ == 1 && rows_ <= 2 * kTileRows &&
               b_step_ == kPanelCols && !core_.has_integer_sums;
   if (split_.tasks() % threads == 0) tasks_per_thread_ = split_.tasks() / threads;
   is_one_tile_high_ = batch == 1 && rows_ <= kTileRows && split_.tasks() == 1 &&

@@ -35,10 +35,11 @@ void TileProducts::share(int64_t tiles, int64_t most, int threads) {
 }
 
 void TileProducts::multiply(Data data, const Unit& unit, int64_t position, int64_t depth,
-                            std::byte* scratch) const {
+                            std::byte* scratch, TileSet spared) const {
   std::array<const float*, kMaxBlockTiles> rows;
+  int64_t count = 0;
   for (int64_t index = 0; index < unit.count; ++index) {
-    rows[index] = inputs(scratch) + position * input_stride_ + index * depth_;
+    if (!spared[index]) rows[count++] = inputs(scratch) + position * input_stride_ + index * depth_;
   }
   const int64_t padded_outputs = round_up(outputs_, kPanelCols);
   const auto weights_of = [&](int64_t of_position, int64_t strip) {
@@ -50,8 +51,9 @@ void TileProducts::multiply(Data data, const Unit& unit, int64_t position, int64
                           ? weights_of(position + 1, unit.strip)
                           : weights_of(0, unit.strip + 1 < strips_ ? unit.strip + 1 : 0);
   const int64_t pass = even_part(depth_, kPassDepth);
-  for (int64_t step = 0; step < depth; step += pass) {
-    gemm_({.rows = unit.count,
+  float* sums = products(scratch) + position * product_stride_;
+  for (int64_t step = 0; step < depth && count > 0; step += pass) {
+    gemm_({.rows = count,
            .cols = std::min(kStripCols, padded_outputs - unit.strip * kStripCols),
            .a = rows.data(),
            .a_stride = 0,
@@ -61,12 +63,20 @@ void TileProducts::multiply(Data data, const Unit& unit, int64_t position, int64
            .zeros = nullptr,
            .b = weights + step * kPanelCols,
            .panel_stride = depth_ * kPanelCols,
-           .c = products(scratch) + position * product_stride_,
+           .c = sums,
            .c_stride = kStripCols,
            .resume = step > 0,
            .finish = {},
            .upcoming = step + pass < depth ? weights + (step + pass) * kPanelCols : next,
            .upcoming_floats = pass * kPanelCols});
+  }
+  // Each row moves down to its own tile's place.
+  for (int64_t index = unit.count - 1; index >= count; --index) {
+    if (spared[index]) {
+      std::fill_n(sums + index * kStripCols, kStripCols, 0.0F);
+    } else {
+      std::copy_n(sums + --count * kStripCols, kStripCols, sums + index * kStripCols);
+    }
   }
 }
 

@@ -2,6 +2,8 @@
 // transformed tiles with that position's weights.
 #pragma once
 
+#include <bitset>
+
 #include "kernels/product.h"
 
 namespace corten::kernels {
@@ -57,9 +59,12 @@ class TileProducts {
     }
   }
 
-  // Takes the first `depth` steps of the position's sums.
-  void multiply(Data data, const Unit& unit, int64_t position, int64_t depth,
-                std::byte* scratch) const;
+  // One for each of a unit's tiles.
+  using TileSet = std::bitset<kMaxBlockTiles>;
+
+  // Takes the first `depth` steps of the position's sums. Those of the `spared` tiles become 0.
+  void multiply(Data data, const Unit& unit, int64_t position, int64_t depth, std::byte* scratch,
+                TileSet spared = {}) const;
 
  private:
   GemmFn* gemm_;

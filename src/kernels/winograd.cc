@@ -148,6 +148,19 @@ class Winograd {
 
   void multiply(Data data, const Unit& unit, std::byte* scratch) const {
     const auto [first, count, strip] = unit;
+    // The last position along an axis serves only the last output, which a tile at the edge may
+    // lack. With few channels, moving the other tiles' sums costs more than that saves.
+    constexpr int64_t kFewestChannels = 40;
+    TileProducts::TileSet low;
+    TileProducts::TileSet narrow;
+    const bool spares =
+        channels_ >= kFewestChannels && (height_ % tile_ != 0 || width_ % tile_ != 0);
+    for (int64_t index = 0; spares && index < count; ++index) {
+      const Place place = place_of(first + index, strip);
+      low[index] = place.rows < tile_;
+      narrow[index] = place.cols < tile_;
+    }
+    const int64_t side = tile_ + 2;
     for (int64_t position = 0, tile = first; position < positions_; ++position) {
       for (; (tile - first) * positions_ < (position + 1) * count; ++tile) {
         if (has_large_output_) fetch_outputs(data, tile, strip);
@@ -155,7 +168,10 @@ class Winograd {
           tiles_.fetch(as<float>(data[1]), tile + count, 1);
         }
       }
-      products_.multiply(data, unit, position, channels_, scratch);
+      TileProducts::TileSet spared;
+      if (position >= positions_ - side) spared |= low;
+      if (position % side == side - 1) spared |= narrow;
+      products_.multiply(data, unit, position, channels_, scratch, spared);
     }
   }
 

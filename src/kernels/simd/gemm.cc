@@ -55,7 +55,9 @@ void continue_sums(float* sums, int64_t cols, const float* a, const float* b, in
 }
 
 void multiply_streaming(const GemmArgs& shared_args) {
-  constexpr int kStreams = 4;
+  constexpr int kStreams = 8;
+  static constexpr std::array kBySteps = {continue_sums<1>, continue_sums<2>, continue_sums<4>,
+                                          continue_sums<kStreams>};
   constexpr int64_t kSums = 4096;  // half of L1
   const GemmArgs args = shared_args;
   HWY_ALIGN std::array<float, kSums> sums;
@@ -64,13 +66,13 @@ void multiply_streaming(const GemmArgs& shared_args) {
     const int64_t cols = HWY_MIN(span, args.cols - first);
     hwy::ZeroBytes(sums.data(), args.rows * cols * sizeof(float));
     for (int64_t step = 0; step < args.depth;) {
-      const bool is_full = step + kStreams <= args.depth;
+      const int64_t steps = std::bit_floor<uint64_t>(HWY_MIN(args.depth - step, kStreams));
       for (int64_t row = 0; row < args.rows; ++row) {
-        (is_full ? continue_sums<kStreams>
-                 : continue_sums<1>)(&sums[row * cols], cols, args.a[row] + args.a_offset + step,
-                                     args.b + step * args.b_step + first, args.b_step);
+        kBySteps[std::countr_zero<uint64_t>(steps)](
+            &sums[row * cols], cols, args.a[row] + args.a_offset + step,
+            args.b + step * args.b_step + first, args.b_step);
       }
-      step += is_full ? kStreams : 1;
+      step += steps;
     }
     for (int64_t row = 0; row < args.rows; ++row) {
       for (int64_t col = 0; col < cols; col += kPanelCols) {
