@@ -9,7 +9,7 @@ CLANG := 22
 TIDY := clang-tidy-$(CLANG)
 CPP_FILES = $(shell git ls-files '*.cc' '*.cpp' '*.h' '*.c')
 
-.PHONY: build demo test bench lint format operator-list pool-test thread-test address-test cross export-test zoo zoo-models package-test ray-test soak fuzz fuzzers clang survey bench-libraries clean tools dev
+.PHONY: build demo test bench lint format operator-list pool-test thread-test address-test cross avx512-test export-test zoo zoo-models package-test ray-test soak fuzz fuzzers clang survey bench-libraries clean tools debian-tools dev
 
 build: tools
 	$(CONFIGURE) release
@@ -101,13 +101,28 @@ cross-%: build build/debian/stamp
 	$(WITH_CROSS) cmake --build build/$*
 	$(WITH_CROSS) ctest --test-dir build/$* --output-on-failure
 
-build/debian/stamp:
-	tools/need mmdebstrap bwrap:bubblewrap
-	mkdir -p build && apt-config dump Acquire > build/apt.conf  # the machine's proxies and the like
+build/debian/stamp: | debian-tools
 	mmdebstrap --variant=essential --aptopt=build/apt.conf \
 	  --include='$(CROSS:%=g++-%-linux-gnu) bzip2 ninja-build qemu-user' \
 	  --include='googletest libprotozero-dev libxxhash-dev nlohmann-json3-dev' testing $(@D)
 	touch $@
+
+# The C++ tests with AVX-512 on a machine that lacks it. Bochs 3.0 is the release that has bf16 and
+# boots Linux.
+avx512-test: avx512-test-intel avx512-test-amd
+avx512-test-%: dev build/bochs/stamp
+	tools/with-avx512 build/bochs $* $(BUILD)/bin/corten_tests --gtest_brief=1 --gtest_color=no
+
+build/bochs/stamp: | debian-tools
+	mmdebstrap --variant=essential --aptopt=build/apt.conf \
+	  --include='bochs bochs-term bochsbios vgabios busybox-static cpio xorriso isolinux' \
+	  --include='syslinux-common linux-image-cloud-amd64' trixie $(@D)
+	touch $@
+
+# For a Debian system of the build's own, with the machine's proxies and the like.
+debian-tools:
+	tools/need mmdebstrap bwrap:bubblewrap
+	mkdir -p build && apt-config dump Acquire > build/apt.conf
 
 # BERT encoders and ResNets as both of PyTorch's exporters write them.
 export-test: dev $(VENV)/torch.stamp

@@ -128,6 +128,8 @@ def main(pattern: str = "") -> None:
         for shape in [(7, 26), (4099, 3), (127, 769), (1, 30011)]
         for node in matrix_nodes(*shape)
     ]
+    # A few rows against a large matrix that is an input too.
+    nodes += [("MatMul", [(rows, 2048), (2048, 2048)], {}) for rows in (1, 5, 13, 48)]
     models.FOLDER.mkdir(parents=True, exist_ok=True)
     rows = []
     for name, inputs, attributes in (node for node in nodes if re.search(pattern, node[0])):

@@ -92,16 +92,17 @@ class Attention {
         return as<float>(data[operand]) + offsets[operand] + row * matrices_[operand].row_stride;
       };
       const auto next = heads_.offsets(unit / parts_ + 1);
-      // Multiplies a block of queries. Unless all the heads fit in L2, it goes a tile at a time and
-      // fetches the same rows of the next head in between: those are short runs far apart, which
-      // the hardware does not fetch ahead.
+      // Multiplies a block of queries. Unless all the heads fit in L2, it fetches the same rows of
+      // the next head: those are short runs far apart, which the hardware does not fetch ahead.
+      // With few keys it then goes a tile at a time, to spread the fetching out.
       const auto in_steps = [&](int64_t row, int64_t rows, std::array<Operand, 2> fetched,
                                 const auto& step) {
-        const int64_t height = is_cold_ ? kTileRows : kQueriesAtOnce;
+        const int64_t height = is_cold_ && k.cols < kManyKeys ? kTileRows : kQueriesAtOnce;
         for (int64_t at = 0; at < rows; at += height) {
           for (const Operand operand : fetched) {
             if (is_cold_) {
-              fetch_tile(matrices_[operand], as<float>(data[operand]) + next[operand], row + at);
+              fetch_rows(matrices_[operand], as<float>(data[operand]) + next[operand], row + at,
+                         height);
             }
           }
           step(at, std::min(height, rows - at));
@@ -154,6 +155,7 @@ class Attention {
   enum Operand : uint8_t { kOut, kQ, kK, kV, kMask };
 
   static constexpr int64_t kQueriesAtOnce = 4 * kTileRows;
+  static constexpr int64_t kManyKeys = 256;
 
   struct Matrix {
     int64_t rows;
@@ -162,10 +164,10 @@ class Attention {
     int64_t col_stride;
   };
 
-  static void fetch_tile(Matrix matrix, const float* data, int64_t first) {
+  static void fetch_rows(Matrix matrix, const float* data, int64_t first, int64_t count) {
     if (matrix.row_stride == 1) matrix = {matrix.cols, matrix.rows, matrix.col_stride, 1};
     if (matrix.col_stride != 1) return;
-    for (int64_t row = first; row < std::min(first + kTileRows, matrix.rows); ++row) {
+    for (int64_t row = first; row < std::min(first + count, matrix.rows); ++row) {
       fetch_run(data + row * matrix.row_stride, matrix.cols);
     }
   }
