@@ -207,6 +207,15 @@ HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry,
   end(sums);
 }
 
+// Without masks, the ending of a part of a vector is too long to repeat for every window.
+template <class T>
+HWY_NOINLINE void end_part(const WindowArgs& args, const Float (&sums)[kGroupPixels][1],
+                           const Patch<PartVector>& patch) {
+  Float own[kGroupPixels][1];
+  for_each_sum(own, [&](Float& sum, int pixel, int) CORTEN_INLINE_LAMBDA { sum = sums[pixel][0]; });
+  ending_of<T>(args, patch).end(own, patch);
+}
+
 template <Slide kKind, int kTaps, int kStride>
 void slide(const WindowArgs& shared_args) {
   using T = ElementOf<kKind>;
@@ -221,15 +230,24 @@ void slide(const WindowArgs& shared_args) {
       x = x + rows < args.width ? x + rows : 0;
     }
   };
+  const auto slide_vector = [&]<class Access>(const float* const* entry, const Patch<Access>& patch,
+                                              const auto& find_ending) CORTEN_INLINE_LAMBDA {
+    slide_group<kKind, kTaps, kStride>(args, entry, patch, [&](auto& sums) CORTEN_INLINE_LAMBDA {
+      if constexpr (HWY_TARGET != HWY_AVX3 && std::is_same_v<Access, PartVector>) {
+        end_part<T>(shared_args, sums, patch);
+      } else {
+        find_ending().end(sums, patch);
+      }
+    });
+  };
   // Vectors that share a cache line follow each other. Others follow the pixels, and share an
   // ending.
   if constexpr (sizeof(T) == 4 && kLanes < kPanelCols) {
     for_groups([&](const float* const* entry, int64_t row, int64_t rows) CORTEN_INLINE_LAMBDA {
       for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
         const Patch<decltype(access)> patch{row, at, rows, access};
-        slide_group<kKind, kTaps, kStride>(
-            args, entry, patch,
-            [&](auto& sums) CORTEN_INLINE_LAMBDA { ending_of<T>(args, patch).end(sums, patch); });
+        slide_vector(entry, patch,
+                     [&]() CORTEN_INLINE_LAMBDA { return ending_of<T>(args, patch); });
       });
     });
   } else {
@@ -238,9 +256,8 @@ void slide(const WindowArgs& shared_args) {
       // As in the GEMM core's tiles.
       if constexpr (kHasWeights<kKind>) asm volatile("" : : "r"(&ending) : "memory");
       for_groups([&](const float* const* entry, int64_t row, int64_t rows) CORTEN_INLINE_LAMBDA {
-        const Patch<decltype(access)> patch{row, at, rows, access};
-        slide_group<kKind, kTaps, kStride>(
-            args, entry, patch, [&](auto& sums) CORTEN_INLINE_LAMBDA { ending.end(sums, patch); });
+        slide_vector(entry, Patch<decltype(access)>{row, at, rows, access},
+                     [&]() CORTEN_INLINE_LAMBDA -> const auto& { return ending; });
       });
     });
   }

@@ -71,6 +71,13 @@ HWY_INLINE void fold_steps(const LineArgs& args, float start, const Step& step, 
   });
 }
 
+// Shared by all the outputs, at the ends of lines.
+template <int kLines, class Access>
+HWY_NOINLINE void end_column(const LineArgs& args, int output, Float (&sums)[kLines][1],
+                             const Patch<Access>& patch) {
+  finish_floats(args.finish[output], sums, patch, args.out[output], args.out_stride);
+}
+
 template <int kOutputs>
 void convolve(const LineArgs& shared_args) {
   const LineArgs args = shared_args;
@@ -80,7 +87,11 @@ void convolve(const LineArgs& shared_args) {
         return hn::MulAdd(x, splat(args.weights[step * args.weight_stride + output]), sum);
       },
       [&](auto& sums, int output, const auto& patch) CORTEN_INLINE_LAMBDA {
-        finish_floats(args.finish[output], sums, patch, args.out[output], args.out_stride);
+        if constexpr (std::extent_v<std::remove_reference_t<decltype(sums)>> > 1) {
+          end_column(shared_args, output, sums, patch);
+        } else {
+          finish_floats(args.finish[output], sums, patch, args.out[output], args.out_stride);
+        }
       });
 }
 
