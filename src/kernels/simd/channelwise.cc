@@ -230,37 +230,40 @@ void slide(const WindowArgs& shared_args) {
       x = x + rows < args.width ? x + rows : 0;
     }
   };
-  const auto slide_vector = [&]<class Access>(const float* const* entry, const Patch<Access>& patch,
-                                              const auto& find_ending) CORTEN_INLINE_LAMBDA {
-    slide_group<kKind, kTaps, kStride>(args, entry, patch, [&](auto& sums) CORTEN_INLINE_LAMBDA {
-      if constexpr (HWY_TARGET != HWY_AVX3 && std::is_same_v<Access, PartVector>) {
-        end_part<T>(shared_args, sums, patch);
-      } else {
-        find_ending().end(sums, patch);
-      }
+  const auto follow_pixels = [&]<class Access>(int64_t at, Access access) CORTEN_INLINE_LAMBDA {
+    const auto ending = ending_of<T>(args, Patch<Access>{0, at, 0, access});
+    // As in the GEMM core's tiles.
+    if constexpr (kHasWeights<kKind>) asm volatile("" : : "r"(&ending) : "memory");
+    for_groups([&](const float* const* entry, int64_t row, int64_t rows) CORTEN_INLINE_LAMBDA {
+      const Patch<Access> patch{row, at, rows, access};
+      slide_group<kKind, kTaps, kStride>(args, entry, patch, [&](auto& sums) CORTEN_INLINE_LAMBDA {
+        if constexpr (HWY_TARGET != HWY_AVX3 && std::is_same_v<Access, PartVector>) {
+          end_part<T>(shared_args, sums, patch);
+        } else {
+          ending.end(sums, patch);
+        }
+      });
     });
   };
   // Vectors that share a cache line follow each other. Others follow the pixels, and share an
   // ending.
+  const int64_t whole = args.channels / kLanes * kLanes;
   if constexpr (sizeof(T) == 4 && kLanes < kPanelCols) {
     for_groups([&](const float* const* entry, int64_t row, int64_t rows) CORTEN_INLINE_LAMBDA {
-      for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-        const Patch<decltype(access)> patch{row, at, rows, access};
-        slide_vector(entry, patch,
-                     [&]() CORTEN_INLINE_LAMBDA { return ending_of<T>(args, patch); });
-      });
+      for (int64_t at = 0; at < whole; at += kLanes) {
+        const Patch<WholeVector> patch{row, at, rows, {}};
+        slide_group<kKind, kTaps, kStride>(
+            args, entry, patch, [&](auto& sums) CORTEN_INLINE_LAMBDA {
+              // Read anew each time, or the bounds would take the weights' registers.
+              ending_of<T>(kHasWeights<kKind> ? shared_args : args, patch).end(sums, patch);
+            });
+      }
     });
   } else {
-    for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      const auto ending = ending_of<T>(args, Patch<decltype(access)>{0, at, 0, access});
-      // As in the GEMM core's tiles.
-      if constexpr (kHasWeights<kKind>) asm volatile("" : : "r"(&ending) : "memory");
-      for_groups([&](const float* const* entry, int64_t row, int64_t rows) CORTEN_INLINE_LAMBDA {
-        slide_vector(entry, Patch<decltype(access)>{row, at, rows, access},
-                     [&]() CORTEN_INLINE_LAMBDA -> const auto& { return ending; });
-      });
-    });
+    for (int64_t at = 0; at < whole; at += kLanes) follow_pixels(at, WholeVector());
   }
+  if (whole < args.channels)
+    follow_pixels(whole, PartVector{static_cast<size_t>(args.channels - whole)});
 }
 
 template <Slide kKind>
