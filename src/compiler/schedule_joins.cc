@@ -79,31 +79,16 @@ void Scheduler::find_shares(const Region& region) {
     for (const Value* part : node.inputs) {
       const auto own = shares_.find(part);
       is_joined = is_joined && own != shares_.end() && own->second.whole == leader->second.whole &&
-                  own->second.first == leader->second.first + channel;
+                  own->second.start == leader->second.start + channel;
       channel += part->dim(1).constant();
     }
-    Share share = is_joined ? leader->second : Share{whole, 0};
+    Share share = is_joined ? leader->second : Share{whole, 1, 0, true};
     share = shares_.try_emplace(whole, share).first->second;
     for (const Value* part : node.inputs) {
       if (is_free(part)) shares_.try_emplace(part, share);
-      share.first += part->dim(1).constant();
+      share.start = share.start + part->dim(1);
     }
   }
-}
-
-std::optional<Place> Scheduler::share_of(const Value* image) {
-  const auto found = shares_.find(image);
-  if (found == shares_.end()) return std::nullopt;
-  const Value* whole = found->second.whole;
-  const auto [home, is_new] = homes_.try_emplace(whole);
-  if (is_new) home->second = new_temporary(whole, channels_last(whole->rank()));
-  return home->second.sliced(1, found->second.first, image->dim(1));
-}
-
-// Channels-last room for the node's output, whose pixels may lie apart.
-Place Scheduler::new_image() {
-  const std::optional<Place> share = share_of(node_->outputs[0]);
-  return share ? *share : new_output(channels_last(node_->outputs[0]->rank()));
 }
 
 // A concatenation that is otherwise only sliced is made inside the one that it is a part of.
@@ -113,50 +98,62 @@ void Scheduler::find_nests(const Region& region) {
     if (node->as<op::Slice>() != nullptr) ++slices[node->inputs[0]];
   }
   const auto is_free = [&](const Value* value) {
-    return !homes_.contains(value) && !shares_.contains(value) &&
+    const auto share = shares_.find(value);
+    return !homes_.contains(value) && (share == shares_.end() || !share->second.is_image) &&
            std::ranges::none_of(value->shape, [](Dim size) { return size.facts().late; });
   };
   for (const Node* node : region.nodes) {
     const auto* concat = node->as<op::Concat>();
     if (concat == nullptr || !is_free(node->outputs[0])) continue;
-    Shape shape = node->outputs[0]->shape;
+    const Value* whole = node->outputs[0];
+    Shape shape = whole->shape;
     Dim start = 0;
     for (const Value* part : node->inputs) {
       shape[concat->axis] = part->dim(concat->axis);
       if (part->producer != nullptr && part->producer->as<op::Concat>() != nullptr &&
           part->producer->region == node->region && part->uses == 1 + slices[part] &&
           part->shape == shape && is_free(part)) {
-        nests_[part] = {node->outputs[0], concat->axis, start};
+        shares_.try_emplace(whole, Share{whole, concat->axis, 0, false});
+        shares_.insert_or_assign(part, Share{whole, concat->axis, start, false});
       }
       start = start + part->dim(concat->axis);
     }
   }
 }
 
-Place Scheduler::new_join(const Value* value, const Order& order) {
-  // From the outermost that has no place yet, inwards.
-  std::vector<const Value*> chain = {value};
-  while (!joins_.contains(chain.back()) && nests_.contains(chain.back())) {
-    chain.push_back(nests_.at(chain.back()).whole);
+// If the outermost concatenation has no place yet and is no image, it takes `order`.
+std::optional<Place> Scheduler::share_of(const Value* value, const Order& order) {
+  if (!shares_.contains(value)) return std::nullopt;
+  std::vector<const Value*> unplaced;
+  for (const Value* at = value; !shares_.at(at).place; at = shares_.at(at).whole) {
+    if (Share& share = shares_.at(at); share.whole != at) {
+      unplaced.push_back(at);
+    } else {
+      share.place = new_temporary(at, share.is_image                ? channels_last(at->rank())
+                                      : final_results_.contains(at) ? logical_order(at->rank())
+                                                                    : order);
+    }
   }
-  if (const Value* whole = chain.back(); !joins_.contains(whole)) {
-    joins_[whole] =
-        new_temporary(whole, final_results_.contains(whole) ? logical_order(whole->rank()) : order);
+  for (const Value* part : unplaced | std::views::reverse) {
+    Share& share = shares_.at(part);
+    share.place = shares_.at(share.whole).place.transform([&](const Place& whole) {
+      return whole.sliced(share.axis, share.start, part->dim(share.axis));
+    });
   }
-  for (const Value* part : chain | std::views::reverse | std::views::drop(1)) {
-    const auto& [whole, axis, start] = nests_.at(part);
-    joins_[part] = joins_.at(whole).sliced(axis, start, part->dim(axis));
-  }
-  return joins_.at(value);
+  return shares_.at(value).place;
+}
+
+// Channels-last room for the node's output, whose pixels may lie apart.
+Place Scheduler::new_image() {
+  const std::optional<Place> share = share_of(node_->outputs[0]);
+  return share ? *share : new_output(channels_last(node_->outputs[0]->rank()));
 }
 
 Place Scheduler::place(const op::Concat& concat) {
-  const Value* whole = node_->outputs[0];
-  const std::optional<Place> share = share_of(whole);
-  Order order = share ? channels_last(share->rank()) : order_like_inputs();
-  const bool is_nested = nests_.contains(whole) || joins_.contains(whole);
-  Place out = share ? *share : is_nested ? new_join(whole, order) : new_output(order);
-  if (is_nested) order = out.order();
+  Order order = order_like_inputs();
+  const std::optional<Place> share = share_of(node_->outputs[0], order);
+  Place out = share ? *share : new_output(order);
+  if (share) order = out.order();
   Dim start = 0;
   for (const Value* value : node_->inputs) {
     const Place part = place_of(value);

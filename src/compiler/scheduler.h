@@ -45,27 +45,22 @@ class Scheduler {
     const Node* earlier = nullptr;  // a node before the current one, that it also serves
   };
 
-  // Some channels of a joined image.
+  // Where a value lies in a concatenation. The outermost one is its own `whole`.
   struct Share {
-    const Value* whole;
-    int64_t first;
-    bool is_filled = false;
-  };
-
-  // Where a concatenation lies in a larger one.
-  struct Nest {
     const Value* whole;
     int axis;
     Dim start;
+    bool is_image;  // then it is channels-last, and windows write straight into it
+    bool is_filled = false;
+    std::optional<Place> place{};
   };
 
   void schedule_nodes(const Region& region);
   void find_growth(const Region& main, size_t output);
   void find_shares(const Region& region);
-  std::optional<Place> share_of(const Value* image);
-  Place new_image();
-  Place new_join(const Value* whole, const Order& order);
   void find_nests(const Region& region);
+  std::optional<Place> share_of(const Value* value, const Order& order = {});
+  Place new_image();
   Place deliver(const Value* result, int64_t parameter);
 
   Place place(const op::Literal& literal);
@@ -165,8 +160,6 @@ class Scheduler {
   std::unordered_map<const Value*, Place> homes_;     // chosen before their values are made
   std::unordered_map<const Value*, Dim> capacities_;  // of the inputs that grow
   std::unordered_map<const Value*, Share> shares_;
-  std::unordered_map<const Value*, Nest> nests_;
-  std::unordered_map<const Value*, Place> joins_;  // placed for the sake of a nested one
   std::unordered_set<const Value*> final_results_;
   std::map<std::tuple<const std::byte*, size_t, DType>, int> constants_;
   std::map<std::vector<int64_t>, Place> packed_;

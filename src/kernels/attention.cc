@@ -3,9 +3,8 @@
 #include <utility>
 
 #include "kernels/catalog.h"
-#include "kernels/copy.h"
-#include "kernels/gemm.h"
 #include "kernels/loop_nest.h"
+#include "kernels/panels.h"
 #include "kernels/rows.h"
 
 namespace corten::kernels {
@@ -182,8 +181,9 @@ class Attention {
     for (int64_t first = 0; first < k.cols; first += kKeysAtOnce) {
       const int64_t end = std::min(first + kKeysAtOnce, k.cols);
       for (int64_t key = first; values != nullptr && key < end; ++key) {
-        if (key + kKeysAtOnce < k.cols)
+        if (key + kKeysAtOnce < k.cols) {
           fetch_run(keys + (key + kKeysAtOnce) * k.col_stride, k.rows);
+        }
         if (v.col_stride == 1) fetch_run(values + key * v.row_stride, v.cols);
       }
       for (int64_t query = 0; query < rows; ++query) {
@@ -235,12 +235,9 @@ class Attention {
   }
 
   void pack(const Matrix& matrix, const float* from, float* to) const {
-    for (int64_t col = 0; col < matrix.cols; col += kPanelCols) {
-      copy_({reinterpret_cast<std::byte*>(to + col * matrix.rows), kPanelCols, 1,
-             reinterpret_cast<const std::byte*>(from + col * matrix.col_stride), matrix.row_stride,
-             matrix.col_stride, matrix.rows, std::min(kPanelCols, matrix.cols - col),
-             sizeof(float)});
-    }
+    const auto [rows, cols, row_stride, col_stride] = matrix;
+    pack_panels(copy_, {from, rows, cols, row_stride, col_stride, kPanelCols * col_stride}, to,
+                rows);
   }
 
   void multiply(std::array<int64_t, 3> sizes, const float* a, int64_t a_stride, const Matrix& b,

@@ -70,8 +70,9 @@ AxisWinograd::AxisWinograd(const Request& request)
 }
 
 Work AxisWinograd::work() const {
-  if (is_direct_)
+  if (is_direct_) {
     return Work::of_product(direct_.work().tasks, scratch_.bytes(), direct_.work().operations);
+  }
   return Work::of_product(
       products_.tasks(), scratch_.bytes(),
       2 * static_cast<double>(tiles_) *

@@ -156,7 +156,7 @@ class Depthwise {
  public:
   explicit Depthwise(const Request& request)
       : group_(group_of(request)),
-        convolve_(Channelwise::find_slide(request, slide_of(request))),
+        convolve_(Channelwise::find_slide(request, slide_of(request.operands[1].type))),
         blocks_(request, scratch_, convolve_ != nullptr ? kGroupPixels : 1) {
     const View& output = request.operands[0];
     const View& weights = request.operands[2];
@@ -208,9 +208,9 @@ class Depthwise {
     return group;
   }
 
-  static Slide slide_of(const Request& request) {
-    if (request.operands[1].type != DType::kFloat32) return Slide::kByteConvolution;
-    return group_of(request) == 1 ? Slide::kConvolution : Slide::kGroups;
+  Slide slide_of(DType input) const {
+    if (input != DType::kFloat32) return Slide::kByteConvolution;
+    return group_ == 1 ? Slide::kConvolution : Slide::kGroups;
   }
 
   ScratchLayout scratch_;

@@ -82,8 +82,9 @@ void Epilogue::fetch(Data data, const Corner& at, int64_t rows, int64_t cols) co
   };
   fetch_operand(0);
   if (slots_[kAddendSlot] != 0) fetch_operand(slots_[kAddendSlot]);
-  for (size_t operand = first_map_input_; operand < operand_count_; ++operand)
+  for (size_t operand = first_map_input_; operand < operand_count_; ++operand) {
     fetch_operand(operand);
+  }
 }
 
 void Epilogue::run_program(Data data, const Corner& at, int64_t rows, int64_t cols,

@@ -2,6 +2,7 @@
 
 #include "host/cache_size.h"
 #include "kernels/byte_pairs.h"
+#include "kernels/panels.h"
 
 namespace corten::kernels {
 namespace {
@@ -71,11 +72,9 @@ int64_t Product::rows_within(int64_t floats) const {
 }
 
 void Product::choose_passes() {
-  // Only float32 sums can wait in the output for a further pass.
-  const bool is_one_pass = core_.has_integer_sums || core_.blocks.size > 0;
-  pass_depth_ = is_one_pass ? depth_ : even_part(depth_, kPassDepth);
+  pass_depth_ = core_.is_one_pass() ? depth_ : even_part(depth_, kPassDepth);
   pass_segments_ =
-      is_one_pass
+      core_.is_one_pass()
           ? segments_
           : even_part(segments_, std::max<int64_t>(kPassDepth / std::max<int64_t>(depth_, 1), 1));
   if (core_.has_paired_columns) pass_depth_ = round_up(pass_depth_, kPanelCols);
@@ -133,8 +132,7 @@ void Product::choose_blocks(int64_t batch, int threads) {
   if (split_.tasks() % threads == 0) tasks_per_thread_ = split_.tasks() / threads;
   is_one_tile_high_ = batch == 1 && rows_ <= kTileRows && split_.tasks() == 1 &&
                       pass_depth_ == depth_ && pass_segments_ == segments_ &&
-                      !core_.has_integer_sums && core_.blocks.size == 0 && !epilogue_.is_staged() &&
-                      !core_.has_paired_columns;
+                      !core_.is_one_pass() && !epilogue_.is_staged() && !core_.has_paired_columns;
 }
 
 // The end and the start of the units that a task takes backwards. They stay with their thread.
@@ -283,12 +281,10 @@ void Product::prepare_strip(GemmArgs& args, std::byte* scratch) const {
     const int64_t steps = std::min(kSteps, args.depth - first);
     const float* from = args.b + first * b_step_;
     if (!has_small_b_) fetch_runs(from + ahead, steps, b_step_, kStripCols);
-    for (int64_t col = 0; pack_strip_ != nullptr && col < args.cols; col += kPanelCols) {
-      pack_strip_({reinterpret_cast<std::byte*>(packed + col * args.depth + first * kPanelCols),
-                   kPanelCols, 1,
-                   reinterpret_cast<const std::byte*>(from + panel_offset(col, panel_stride_)),
-                   b_step_, 1, steps, kPanelCols, sizeof(float)});
-    }
+    if (pack_strip_ == nullptr) continue;
+    pack_panels(pack_strip_,
+                {from, steps, round_up(args.cols, kPanelCols), b_step_, 1, panel_stride_},
+                packed + first * kPanelCols, args.depth);
   }
   if (pack_strip_ == nullptr) return;
   args.b = packed;

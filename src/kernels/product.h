@@ -23,6 +23,9 @@ struct Core {
   WeightBlocks blocks{};  // without addresses; of size 0 unless B is in blocks
   bool has_paired_columns = false;
   const PairedCore* paired = nullptr;  // null on a CPU that gains nothing by it
+
+  // Only plain float32 sums can wait in the output for a further pass.
+  bool is_one_pass() const { return has_integer_sums || blocks.size > 0; }
 };
 
 // The second takes the step's first parameter, which is the type of A's elements.

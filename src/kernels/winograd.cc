@@ -40,9 +40,13 @@ class Winograd {
     if (is_direct_) {
       return Work::of_product(direct_.work().tasks, scratch_.bytes(), direct_.work().operations);
     }
+    const auto positions_along = [&](int64_t size) {
+      return static_cast<double>(ceil_div(size, tile_) * (tile_ + 2) - (spares_at(size) ? 1 : 0));
+    };
+    const int64_t images = direct_.window().pixels() / (height_ * width_);
     return Work::of_product(products_.tasks(), scratch_.bytes(),
-                            2 * static_cast<double>(tiles_.pixels()) *
-                                static_cast<double>(positions_ * channels_ * outputs_));
+                            2 * positions_along(height_) * positions_along(width_) *
+                                static_cast<double>(images * channels_ * outputs_));
   }
 
   void run(Data data, int64_t task, std::byte* scratch) const {
@@ -111,13 +115,12 @@ class Winograd {
 
   void multiply_few(Data data, const Unit& unit, std::byte* scratch) const {
     // In a batch, a block may start in the middle of an image.
-    const bool is_trimmed = std::min(height_, width_) > 4 && std::max(height_, width_) < 8 &&
-                            unit.first % FewTiles::kTiles == 0;
+    const bool trims = is_trimmed() && unit.first % FewTiles::kTiles == 0;
     const int64_t first = unit.strip * kStripCols;
     for (int64_t col = first; col < std::min(first + kStripCols, outputs_); col += kPanelCols) {
       few_tiles_({as<float>(scratch + chunks_at_), as<float>(data[2]) + col * 9 * channels_,
                   channels_, products_.products(scratch) + col - first, products_.product_stride(),
-                  kStripCols, is_trimmed});
+                  kStripCols, trims});
     }
   }
 
@@ -142,19 +145,25 @@ class Winograd {
 
   void fetch_outputs(Data data, int64_t tile, int64_t strip) const {
     auto [corner, x, rows, cols, channels] = place_of(tile, strip);
-    for (; rows > 0; --rows, corner.row += width_)
+    for (; rows > 0; --rows, corner.row += width_) {
       direct_.epilogue().fetch(data, corner, cols, channels);
+    }
   }
+
+  // The last position along an axis serves only the last output, which a tile at the edge may
+  // lack. With few channels, moving the other tiles' sums costs more than that saves.
+  bool spares_at(int64_t size) const {
+    constexpr int64_t kFewestChannels = 40;
+    return size % tile_ != 0 &&
+           (few_tiles_ != nullptr ? is_trimmed() : channels_ >= kFewestChannels);
+  }
+  bool is_trimmed() const { return std::min(height_, width_) > 4 && std::max(height_, width_) < 8; }
 
   void multiply(Data data, const Unit& unit, std::byte* scratch) const {
     const auto [first, count, strip] = unit;
-    // The last position along an axis serves only the last output, which a tile at the edge may
-    // lack. With few channels, moving the other tiles' sums costs more than that saves.
-    constexpr int64_t kFewestChannels = 40;
     TileProducts::TileSet low;
     TileProducts::TileSet narrow;
-    const bool spares =
-        channels_ >= kFewestChannels && (height_ % tile_ != 0 || width_ % tile_ != 0);
+    const bool spares = spares_at(height_) || spares_at(width_);
     for (int64_t index = 0; spares && index < count; ++index) {
       const Place place = place_of(first + index, strip);
       low[index] = place.rows < tile_;

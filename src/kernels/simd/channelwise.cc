@@ -63,22 +63,29 @@ void convolve(const WindowArgs args) {
           CORTEN_INLINE_LAMBDA { ending_of<T>(args, patch).end(sums, patch); });
 }
 
+// Gives each lane this member of its group of channels, which is narrower than a vector.
+HWY_INLINE auto member_picker(int64_t group, int64_t member) {
+  const Int lanes = hn::OrAnd(hn::Set(Ints(), static_cast<int32_t>(member)), hn::Iota(Ints(), 0),
+                              hn::Set(Ints(), static_cast<int32_t>(-group)));
+#if HWY_TARGET == HWY_AVX2  // where crossing the halves is slow
+  return [=](Float all)
+             CORTEN_INLINE_LAMBDA { return Float{_mm256_permutevar_ps(all.raw, lanes.raw)}; };
+#else
+  return [indices = hn::IndicesFromVec(kTag, lanes)](Float all)
+             CORTEN_INLINE_LAMBDA { return hn::TableLookupLanes(all, indices); };
+#endif
+}
+
 // For each lane of a vector, the channel that is this member of its group. `first` starts a group.
 template <int kGroup, int kMember, class Access>
 HWY_INLINE Float load_member(const float* first, Access access) {
   if constexpr (kGroup >= kLanes) {
     return splat(first[kMember]);
-  } else {
+  } else if constexpr (kGroup == 2) {
     const Float all = access.load(kTag, first);
-    if constexpr (kGroup == 2) {
-      return kMember == 0 ? hn::DupEven(all) : hn::DupOdd(all);
-    } else if constexpr (kGroup == 4) {
-      return hn::Broadcast<kMember>(all);
-    } else {
-      const Int lanes =
-          hn::OrAnd(hn::Set(Ints(), kMember), hn::Iota(Ints(), 0), hn::Set(Ints(), -kGroup));
-      return hn::TableLookupLanes(all, hn::IndicesFromVec(kTag, lanes));
-    }
+    return kMember == 0 ? hn::DupEven(all) : hn::DupOdd(all);
+  } else {
+    return member_picker(kGroup, kMember)(access.load(kTag, first));
   }
 }
 
@@ -137,19 +144,6 @@ template <Slide kKind>
 using ElementOf = std::conditional_t<kKind == Slide::kByteConvolution, uint8_t, float>;
 template <Slide kKind>
 constexpr bool kHasWeights = kKind != Slide::kAverage && kKind != Slide::kLargest;
-
-// Gives each lane this member of its group of channels, which is narrower than a vector.
-HWY_INLINE auto member_picker(int64_t group, int64_t member) {
-  const Int lanes = hn::OrAnd(hn::Set(Ints(), static_cast<int32_t>(member)), hn::Iota(Ints(), 0),
-                              hn::Set(Ints(), static_cast<int32_t>(-group)));
-#if HWY_TARGET == HWY_AVX2  // where crossing the halves is slow
-  return [=](Float all)
-             CORTEN_INLINE_LAMBDA { return Float{_mm256_permutevar_ps(all.raw, lanes.raw)}; };
-#else
-  return [indices = hn::IndicesFromVec(kTag, lanes)](Float all)
-             CORTEN_INLINE_LAMBDA { return hn::TableLookupLanes(all, indices); };
-#endif
-}
 
 // One vector of channels for a group of pixels. Each sum takes its taps in the same order as above,
 // except that groups take each line of the window once for each member.
@@ -262,8 +256,9 @@ void slide(const WindowArgs& shared_args) {
   } else {
     for (int64_t at = 0; at < whole; at += kLanes) follow_pixels(at, WholeVector());
   }
-  if (whole < args.channels)
+  if (whole < args.channels) {
     follow_pixels(whole, PartVector{static_cast<size_t>(args.channels - whole)});
+  }
 }
 
 template <Slide kKind>

@@ -260,7 +260,8 @@ HWY_INLINE void run_tiles(const GemmArgs& args, int64_t first_col, int64_t end_c
   for (int64_t col = first_col; col < end_col; col += kCols) {
     const int64_t next = HWY_MAX(col + kCols, col + kPanelCols);
     auto first = reinterpret_cast<uintptr_t>(
-        next < args.cols ? args.b + next / kPanelCols * args.panel_stride : args.upcoming);
+        next < args.cols ? args.b + panel_offset(next & -kPanelCols, args.panel_stride)
+                         : args.upcoming);
     // A lone tile of one panel already reads B as one stream, and only needs to keep ahead of it.
     if (kCols == kPanelCols && row_tiles == 1 && run == panel) {
       first =
