@@ -116,7 +116,7 @@ constexpr bool takes(MapOp op, DType type) {
 
 // Those that call the C library for each element.
 constexpr bool is_scalar_only(MapOp op) {
-  return (op >= MapOp::kTan && op <= MapOp::kAtanh) || op == MapOp::kRem;
+  return (op >= MapOp::kTan && op <= MapOp::kAtanh && op != MapOp::kAtan) || op == MapOp::kRem;
 }
 
 // A map is a short list of these. Its values are numbered: first the inputs, then one result per

@@ -1,3 +1,5 @@
+#include <functional>
+
 #include "kernels/catalog.h"
 
 namespace corten::kernels {
@@ -36,10 +38,24 @@ class Accumulate {
     for (int64_t outer = split_.begin(task); outer < split_.end(task); ++outer) {
       T* out = as<T>(data[0]) + outer * count;
       const T* in = as<T>(data[1]) + outer * count;
-      std::copy_n(in, inner, out);
-      for (int64_t at = inner; at < count; ++at) {
-        out[at] = multiplies_ ? out[at - inner] * in[at] : out[at - inner] + in[at];
-      }
+      multiplies_ ? scan(in, out, count, inner, std::multiplies())
+                  : scan(in, out, count, inner, std::plus());
+    }
+  }
+
+  // Short rows would wait for the stores of the row before, so their totals stay in a register.
+  template <class T, class Combine>
+  static void scan(const T* in, T* out, int64_t count, int64_t inner, Combine combine) {
+    constexpr int64_t kShortRow = 16;
+    std::copy_n(in, inner, out);
+    if (inner >= kShortRow) {
+      for (int64_t at = inner; at < count; ++at) out[at] = combine(out[at - inner], in[at]);
+      return;
+    }
+    for (int64_t col = 0; col < inner; ++col) {
+      T total = in[col];
+      for (int64_t at = col + inner; at < count; at += inner)
+        out[at] = total = combine(total, in[at]);
     }
   }
 

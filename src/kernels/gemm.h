@@ -96,6 +96,9 @@ struct GemmArgs {
   const PairTerms* pairs = nullptr;
   std::byte* scratch = nullptr;  // for integer sums; see BytePairRuns
   bool has_same_rows = false;    // as the last call with this scratch
+  // The next call's C and addend, or null. They need not exist.
+  const float* upcoming_c = nullptr;
+  const float* upcoming_addend = nullptr;
 };
 
 using GemmFn = void(const GemmArgs&);
@@ -106,5 +109,10 @@ extern const Variants<GemmFn> kGemm;
 // walks along a few rows of B at a time, because the hardware cannot follow a stream for each.
 inline constexpr int64_t kMaxStreamingRows = 3;
 extern const Variants<GemmFn> kStreamingGemm;
+
+// The same bits for one segment of a few steps, which cost less than writing their sums does. It
+// writes a few rows from end to end.
+inline constexpr int64_t kMaxShallowDepth = 8;
+extern const Variants<GemmFn> kShallowGemm;
 
 }  // namespace corten::kernels

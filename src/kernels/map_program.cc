@@ -81,6 +81,18 @@ void MapProgram::run(std::byte* out, int64_t out_row_stride, const Source* input
       })) {
     cols *= std::exchange(rows, 1);
   }
+  // So are many short rows once what is broadcast has been spread out, which spares each step the
+  // part of a vector that ends each row.
+  const auto is_dense = [&](const Source& input) {
+    return input.row_stride == cols && input.col_stride == 1;
+  };
+  const bool joins_rows =
+      rows >= 8 && cols < 64 && cols % 8 != 0 && out_row_stride == cols &&
+      std::all_of(
+          inputs, inputs + input_count_,
+          [&](const Source& input) {
+            return is_dense(input) || input.row_stride == 0 || input.col_stride == 0;
+          });
   const int64_t block_cols = std::min(cols, rows == 1 ? kBlockElements : kBlockCols);
   const int64_t block_rows = rows == 1 ? 1 : kBlockElements / block_cols;
   const int result = input_count_ + step_count_ - 1;
@@ -100,15 +112,16 @@ void MapProgram::run(std::byte* out, int64_t out_row_stride, const Source* input
         const auto [data, row_stride, col_stride] = inputs[input];
         const int64_t size = element_sizes_[input];
         const std::byte* first = data + (row * row_stride + col * col_stride) * size;
-        if (col_stride == 1 || cols == 1) {
+        const bool is_one_row = row_stride == 0 && !joins_rows;
+        if (joins_rows ? is_dense(inputs[input]) : col_stride == 1 || cols == 1) {
           places[input] = const_cast<std::byte*>(first);
           strides[input] = row_stride * size;
-        } else if (row_stride != 0 || col_stride != 0 ||
-                   row + col == 0) {  // a scalar is spread once
+        } else if (row_stride != 0 || (col_stride != 0 && !joins_rows) ||
+                   row + col == 0) {  // what all blocks share is spread once
           places[input] = scratch + blocks_[input];
-          strides[input] = row_stride == 0 ? 0 : block_cols * size;
+          strides[input] = is_one_row ? 0 : block_cols * size;
           copy_({places[input], block_cols, 1, first, row_stride, col_stride,
-                 row_stride == 0 ? 1 : height, width, size});
+                 is_one_row ? 1 : height, width, size});
         }
       }
       places[result] = out + row * strides[result] + col * element_sizes_[result];
@@ -118,8 +131,8 @@ void MapProgram::run(std::byte* out, int64_t out_row_stride, const Source* input
                                strides[input_count_ + step],
                                {places[a], places[b], places[c]},
                                {strides[a], strides[b], strides[c]},
-                               height,
-                               width});
+                               joins_rows ? 1 : height,
+                               joins_rows ? height * width : width});
       }
     }
   }

@@ -33,6 +33,7 @@ Product::Product(const Request& request, const Core& core, size_t own_params, in
                        scratch);
   const View& output = request.operands[0];
   const View& b = request.operands[2];
+  batch_ = output.dim(0);
   rows_ = output.dim(1);
   cols_ = output.dim(2);
   expect(size_of(request.operands[1].type) == 4 && size_of(b.type) == 4 && b.rank >= 3 &&
@@ -46,8 +47,17 @@ Product::Product(const Request& request, const Core& core, size_t own_params, in
                 core.steps_per_word * (core.paired != nullptr ? 0.75 : 1);
   choose_passes();
   has_small_b_ = b_floats() <= block_floats();
+  is_batch_inner_ = batch_ > 1 && output.stride(0) < output.stride(1);
+  // Four times L2. Fetching a smaller one costs more than it gains.
+  has_cold_output_ = output.type == DType::kFloat32 && output.count() > host::l2_bytes();
   if (!is_packed) choose_reading(request.isa, scratch);
-  choose_blocks(output.dim(0), request.threads);
+  if (core.gemm == kGemm[request.isa] && segments == 1 && depth <= kMaxShallowDepth && rows_ > 2 &&
+      cols_ > std::max(8 * depth, kPanelCols) && !epilogue_.is_staged()) {
+    is_streaming_ = true;
+    core_.gemm = kShallowGemm[request.isa];
+    pack_strip_ = nullptr;
+  }
+  choose_blocks(request.threads);
   const int64_t scratch_rows = std::min(rows_, rows_within(kMaxBlockFloats));
   if (core.has_paired_columns) {
     const View& terms = request.operands[3];
@@ -93,7 +103,7 @@ void Product::choose_reading(Isa isa, ScratchLayout& scratch) {
   }
 }
 
-void Product::choose_blocks(int64_t batch, int threads) {
+void Product::choose_blocks(int threads) {
   // Rows of bytes are small, and some cores prepare B for each block.
   const bool prepares_b = core_.has_integer_sums || pack_strip_ != nullptr;
   most_block_rows_ = rows_within(prepares_b     ? kMaxBlockFloats
@@ -102,24 +112,24 @@ void Product::choose_blocks(int64_t batch, int threads) {
   strips_ = ceil_div(cols_, kStripCols);
 
   // Few rows are limited by reading B, at about the cost of four rows of arithmetic.
-  const double nanoseconds = 0.01 * static_cast<double>(batch * cols_) *
+  const double nanoseconds = 0.01 * static_cast<double>(batch_ * cols_) *
                              static_cast<double>(rows_ + 4) *
                              static_cast<double>(segments_ * depth_ + 4);
   int64_t wanted_blocks = ceil_div(rows_, most_block_rows_);
   const bool is_shared = Split::is_worth_sharing(nanoseconds, threads);
   // Each thread keeps its own rows from step to step, where that still hides the fetching of B.
   const int64_t rows_each = has_small_b_ ? 2 * kTileRows : kMinBlockRows / 2;
-  const bool is_by_rows = is_shared && batch == 1 && (has_small_b_ || core_.paired != nullptr) &&
+  const bool is_by_rows = is_shared && batch_ == 1 && (has_small_b_ || core_.paired != nullptr) &&
                           rows_ >= threads * rows_each;
   if (is_by_rows) {
     wanted_blocks = round_up(wanted_blocks, threads);
   } else if (is_shared && core_.paired == nullptr) {
-    const int64_t for_threads = ceil_div(int64_t{3} * threads, batch * strips_);
+    const int64_t for_threads = ceil_div(int64_t{3} * threads, batch_ * strips_);
     wanted_blocks = std::max(wanted_blocks, std::min(for_threads, ceil_div(rows_, 2 * kTileRows)));
   }
   block_rows_ = round_up(ceil_div(rows_, wanted_blocks), is_by_rows ? 1 : kTileRows);
   row_blocks_ = ceil_div(rows_, block_rows_);
-  const int64_t units = batch * row_blocks_ * strips_;
+  const int64_t units = batch_ * row_blocks_ * strips_;
   split_ = Split(units, nanoseconds, threads);
   // A block is divided only as far as the threads need where each task scales its rows again, or
   // would cut the streams short.
@@ -130,7 +140,7 @@ void Product::choose_blocks(int64_t batch, int threads) {
   reverses_ = b_floats() > host::l2_bytes() / 8 && row_blocks_ == 1 && rows_ <= 2 * kTileRows &&
               b_step_ == kPanelCols && !core_.has_integer_sums;
   if (split_.tasks() % threads == 0) tasks_per_thread_ = split_.tasks() / threads;
-  is_one_tile_high_ = batch == 1 && rows_ <= kTileRows && split_.tasks() == 1 &&
+  is_one_tile_high_ = batch_ == 1 && rows_ <= kTileRows && split_.tasks() == 1 &&
                       pass_depth_ == depth_ && pass_segments_ == segments_ &&
                       !core_.is_one_pass() && !epilogue_.is_staged() && !core_.has_paired_columns;
 }
@@ -144,9 +154,17 @@ std::pair<int64_t, int64_t> Product::mirrored(int64_t task) const {
 
 Product::Block Product::block_of(int64_t unit, int64_t end) const {
   const int64_t first_strip = unit % strips_;
-  const int64_t row = unit / strips_ % row_blocks_ * block_rows_;
-  return {unit / strips_ / row_blocks_, row, std::min(block_rows_, rows_ - row), first_strip,
+  const auto [outer, inner] = std::div(unit / strips_, is_batch_inner_ ? batch_ : row_blocks_);
+  const int64_t row = (is_batch_inner_ ? outer : inner) * block_rows_;
+  return {is_batch_inner_ ? inner : outer, row, std::min(block_rows_, rows_ - row), first_strip,
           std::min(strips_ - first_strip, end - unit)};
+}
+
+// The strip past the last is the first of the next block.
+Epilogue::Corner Product::corner_of(const Block& block, int64_t strip) const {
+  if (strip < strips_) return {block.batch, block.row, strip * kStripCols};
+  if (is_batch_inner_ && block.batch + 1 < batch_) return {block.batch + 1, block.row, 0};
+  return {is_batch_inner_ ? 0 : block.batch, block.row + block.rows, 0};
 }
 
 void Product::multiply(Data data, const Block& block, const float* b, std::byte* scratch) const {
@@ -239,10 +257,15 @@ void Product::multiply_rows(Data data, const Block& block, GemmArgs args,
     args.a_offset = at.offset;
     args.resume = at.segment + at.offset > 0;
 
-    const Epilogue::Corner corner{block.batch, block.row, at.strip * kStripCols};
+    const Epilogue::Corner corner = corner_of(block, at.strip);
     args.cols = std::min((is_streaming_ ? block.strips : 1) * kStripCols, cols_ - corner.col);
     args.c = epilogue_.output(data, corner, scratch);
     args.finish = last ? epilogue_.finish(data, corner) : Finish();
+    if (has_cold_output_) {
+      const Epilogue::Corner then = corner_of(block, next.strip);
+      args.upcoming_c = epilogue_.output(data, then, scratch);
+      args.upcoming_addend = last ? epilogue_.finish(data, then).addend : nullptr;
+    }
     if (core_.has_integer_sums) {
       args.has_same_rows = at.strip > block.first_strip;
       args.integers = &(integers = epilogue_.integers(data, corner, scratch));

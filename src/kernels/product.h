@@ -120,10 +120,11 @@ class Product {
   int64_t rows_within(int64_t floats) const;
   void choose_passes();
   void choose_reading(Isa isa, ScratchLayout& scratch);
-  void choose_blocks(int64_t batch, int threads);
+  void choose_blocks(int threads);
   void prepare_strip(GemmArgs& args, std::byte* scratch) const;
   std::pair<int64_t, int64_t> mirrored(int64_t task) const;
   Block block_of(int64_t unit, int64_t end) const;
+  Epilogue::Corner corner_of(const Block& block, int64_t strip) const;
   void multiply(Data data, const Block& block, const float* b, std::byte* scratch) const;
   void multiply_paired(Data data, const Block& block, const GemmArgs& plain,
                        std::byte* scratch) const;
@@ -132,10 +133,13 @@ class Product {
   Core core_{};
   bool is_one_tile_high_ = false;
   bool has_small_b_ = false;  // all of it stays in L2
+  bool has_cold_output_ = false;
+  bool is_batch_inner_ = false;  // as the groups of a convolution are, which share cache lines
   bool reverses_ = false;
   int64_t tasks_per_thread_ = 1;
   bool is_streaming_ = false;     // the core takes all of a block's strips at once
   CopyFn* pack_strip_ = nullptr;  // null if the core reads B where it is
+  int64_t batch_ = 0;
   int64_t rows_ = 0;
   int64_t cols_ = 0;
   int64_t segments_ = 0;

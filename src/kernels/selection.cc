@@ -43,7 +43,7 @@ class TopK {
 
   void run(Data data, int64_t task, std::byte* scratch) const {
     switch (type_) {
-      case DType::kFloat32: rank_rows<float>(data, task, scratch); break;
+      case DType::kFloat32: rank_floats(data, task, scratch); break;
       case DType::kFloat64: rank_rows<double>(data, task, scratch); break;
       case DType::kInt32: rank_rows<int32_t>(data, task, scratch); break;
       case DType::kInt64: rank_rows<int64_t>(data, task, scratch); break;
@@ -61,6 +61,54 @@ class TopK {
       index += kRun;
     }
     return index;
+  }
+
+  // A number that orders as `ranking` does, the best highest, above the complement of the index.
+  uint64_t key_of(float value, int64_t index) const {
+    const auto bits = std::bit_cast<uint32_t>(value);
+    const uint32_t size = bits & 0x7FFFFFFF;
+    const uint32_t rank =
+        size > 0x7F800000 ? 0xFFFFFFFF : 0x80000000 + (bits == size ? size : -size);
+    return uint64_t{largest_first_ ? rank : ~rank} << 32 | ~static_cast<uint32_t>(index);
+  }
+
+  // A few of the best are kept in order, and each newcomer passes along them without a branch.
+  void rank_floats(Data data, int64_t task, std::byte* scratch) const {
+    constexpr int64_t kMostInserted = 48;
+    if (length_ > UINT32_MAX || (kept_ > kMostInserted && kept_ * 16 < length_)) {
+      return rank_rows<float>(data, task, scratch);
+    }
+    auto* best = as<uint64_t>(scratch);
+    const int64_t kept = kept_;
+    const int64_t length = length_;
+    for (int64_t row = split_.begin(task); row < split_.end(task); ++row) {
+      const float* values = as<float>(data[1]) + row * length;
+      if (kept > kMostInserted) {
+        for (int64_t index = 0; index < length; ++index) best[index] = key_of(values[index], index);
+        std::nth_element(best, best + kept - 1, best + length, std::greater());
+        std::sort(best, best + kept, std::greater());
+      } else {
+        std::fill_n(best, kept, 0);
+        const auto insert = [&](int64_t index) {
+          uint64_t key = key_of(values[index], index);
+          for (int64_t place = 0; place < std::min(kept, index + 1); ++place) {
+            key = std::min(key, std::exchange(best[place], std::max(key, best[place])));
+          }
+          return values[~static_cast<uint32_t>(best[std::min(kept - 1, index)])];
+        };
+        // Early on, so many get in that asking first would only mislead the branch predictor.
+        float worst = 0;
+        int64_t index = 0;
+        for (; index < std::min(length, kept + 12); ++index) worst = insert(index);
+        for (; index < length; ++index) {
+          if (index % kRun == 0) index = skip_worse(values, index, worst);
+          if (largest_first_ ? values[index] <= worst : values[index] >= worst) continue;
+          worst = insert(index);
+        }
+      }
+      std::transform(best, best + kept, as<int64_t>(data[0]) + row * kept,
+                     [](uint64_t key) { return ~static_cast<uint32_t>(key); });
+    }
   }
 
   template <class T>

@@ -11,7 +11,7 @@ TEST(Kernels, MatMul) {
     Trial t(seed);
     const int64_t batch = t.size(3);
     const int64_t rows = seed % 10 == 0 ? 300 : t.size(30);
-    const int64_t depth = seed % 10 == 1 ? 1700 : t.size(70);
+    const int64_t depth = seed % 10 == 1 ? 1700 : t.size(seed % 3 == 0 ? 8 : 70);
     const int64_t cols = t.size(140);
     const std::string a = t.random.coin() ? t.feed({batch, rows, depth})
                                           : t.op("Transpose", {t.feed({rows, batch, depth})},
@@ -21,6 +21,53 @@ TEST(Kernels, MatMul) {
                                           : t.weights({depth, cols});
     t.check(t.finish(t.op("MatMul", {a, b}), {batch, rows, cols}, {cols}),
             depth > 100 ? 1e-4 : 1e-5);
+  }
+}
+
+// Such an output is fetched ahead, past its end too.
+TEST(Kernels, AProductLargerThanTheCache) {
+  Trial t(0);
+  const std::string y = t.op("MatMul", {t.feed({4100, 9}), t.weights({9, 530})});
+  t.check(t.op("Add", {y, t.feed({4100, 530})}));
+}
+
+// The lanes are then rows, and each sum is still the same chain.
+TEST(Kernels, FewColumnsHaveTheBitsOfMany) {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    Trial t(seed);
+    const int64_t rows = t.random.between(1, 100);
+    const int64_t depth = seed % 10 == 0 ? 803 : t.random.between(1, 50);
+    const int64_t cols = t.random.between(1, 2);
+    const Tensor many = t.random.floats({depth, 16});
+    const std::string a = t.feed({rows, depth});
+    const auto first_columns = [&](const std::string& x) {
+      return t.op("Slice", {x, t.ints({0}), t.ints({cols}), t.ints({1})});
+    };
+    const std::string few = t.op("MatMul", {a, first_columns(t.constant(many))});
+    t.outputs({t.op("Sub", {few, first_columns(t.op("MatMul", {a, t.constant(many)}))})});
+    for (const Device& device : all_devices()) {
+      const Tensor got = Context(load(t.model(), {.optimize = false}), device).run(t.inputs)[0];
+      EXPECT_TRUE(has_same_bits(got, Tensor::zeros(kFloat32, {rows, cols})));
+    }
+
+    Trial finished(seed);
+    const std::string y =
+        finished.op("MatMul", {finished.feed({rows, depth}), finished.weights({depth, cols})});
+    finished.check(finished.finish(y, {rows, cols}, {cols}), depth > 100 ? 1e-4 : 1e-5);
+  }
+}
+
+TEST(Kernels, ARowAgainstTheRowsOfAComputedMatrix) {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    Trial t(seed);
+    const int64_t batch = t.size(3);
+    const int64_t depth = t.size(70);
+    const int64_t cols = t.size(140);
+    const std::string row = t.feed({batch, 1, depth}, 1);
+    const std::string rows = t.feed({t.random.pick<int64_t>({1, batch}), cols, depth}, 0);
+    const std::string y =
+        t.op("MatMul", {row, t.op("Transpose", {rows}, {{"perm", Ints{0, 2, 1}}})});
+    t.check(t.finish(y, {batch, 1, cols}, {cols}));
   }
 }
 
@@ -241,7 +288,11 @@ TEST(Kernels, CopiesOfEachElementSize) {
   for (uint32_t seed = 0; seed < 100; ++seed) {
     Random random(seed);
     const DType type = random.pick({kUInt8, kInt16, kFloat32, kFloat32, kInt64});
-    const Extents stored = {random.between(0, 4), random.between(1, 70), random.between(1, 70)};
+    // Sides of about 128 are transposed in other orders.
+    const auto side = [&] {
+      return seed % 2 == 0 && random.coin() ? random.between(127, 129) : random.between(1, 70);
+    };
+    const Extents stored = {random.between(0, 4), side(), side()};
     const Tensor source = at_page_end(ops::cast(random.floats(stored, 100), type));
     Ints shape;
     Ints strides;

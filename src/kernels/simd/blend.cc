@@ -78,6 +78,25 @@ bool blend_neighbours(const BlendArgs args) {
   return true;
 }
 
+// The same for outputs whose inputs lie further apart.
+template <int kTaps>
+void blend_scalars(const BlendArgs args) {
+  for (int64_t place = 0; place < args.count; ++place) {
+    std::array<const float*, kTaps> in;
+    std::array<float, kTaps> weights;
+    unrolled<kTaps>([&](int tap) CORTEN_INLINE_LAMBDA {
+      in[tap] = args.in + args.indices[place * kTaps + tap] * args.in_step;
+      weights[tap] = args.weights[place * kTaps + tap];
+    });
+    for (int64_t row = 0; row < args.rows; ++row) {
+      float sum = -0.0F;
+      unrolled<kTaps>(
+          [&](int tap) CORTEN_INLINE_LAMBDA { sum += weights[tap] * in[tap][row * args.in_row]; });
+      args.out[place * args.out_step + row * args.out_row] = sum;
+    }
+  }
+}
+
 template <int kTaps>
 void blend_taps(const BlendArgs& args) {
   if (args.cols > 1) {
@@ -91,7 +110,7 @@ void blend_taps(const BlendArgs& args) {
     part.indices += first * kTaps;
     part.weights += first * kTaps;
     part.count = HWY_MIN(kLanes, args.count - first);
-    if (!has_lines || !blend_neighbours<kTaps>(part)) blend_plain(part);
+    if (!has_lines || !blend_neighbours<kTaps>(part)) blend_scalars<kTaps>(part);
   }
 }
 

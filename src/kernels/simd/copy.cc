@@ -6,7 +6,7 @@
 // clang-format on
 
 #include "kernels/copy.h"
-#include "kernels/simd/vectors-inl.h"
+#include "kernels/simd/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace corten::kernels::HWY_NAMESPACE {
@@ -40,41 +40,34 @@ HWY_INLINE void write_rows(const CopyArgs args, const Read& read) {
   }
 }
 
-// Four rows by a vector of columns at a time, of which the last in each direction overlaps the one
-// before it. Each 128 bits of the vectors is a square of its own.
+// Four rows by a vector of columns.
+template <class D>
+HWY_INLINE void transpose_patch(const CopyArgs& args, int64_t row, int64_t col) {
+  hn::Vec<D> rows[4];
+  transpose_runs(rows, [&](int lane) CORTEN_INLINE_LAMBDA {
+    return load_unaligned(hn::Full128<float>(),
+                          args.from + (row + (col + lane) * args.from_col) * kSize);
+  });
+  unrolled<4>([&](int index) CORTEN_INLINE_LAMBDA {
+    store_unaligned(rows[index], args.to + ((row + index) * args.to_row + col) * kSize);
+  });
+}
+
+// Whether lines this many floats apart fall in so few sets of L1 that they push each other out.
+bool is_crowded(int64_t stride) { return ((stride + 1) & 127) <= 2; }
+
+// Goes along the side whose lines are crowded, and so is done with each of them at once. The last
+// patch in each direction overlaps the one before it.
 template <class D>
 void transpose(const CopyArgs args) {
-  constexpr D d;
-  constexpr int64_t kCols = hn::MaxLanes(d);
-  for (int64_t next_row = 0; next_row < args.rows; next_row += 4) {
-    const int64_t row = HWY_MIN(next_row, args.rows - 4);
-    for (int64_t next_col = 0; next_col < args.cols; next_col += kCols) {
-      const int64_t col = HWY_MIN(next_col, args.cols - kCols);
-      const auto columns = [&](int64_t first) CORTEN_INLINE_LAMBDA {
-        const auto column = [&](int64_t square) CORTEN_INLINE_LAMBDA {
-          return load_unaligned(
-              hn::Full128<float>(),
-              args.from + (row + (col + first + 4 * square) * args.from_col) * kSize);
-        };
-        auto all = hn::ResizeBitCast(d, column(0));
-        for_constants<kCols / 4 - 1>([&](auto before) CORTEN_INLINE_LAMBDA {
-          all = hn::InsertBlock<decltype(before)::value + 1>(all, column(before + 1));
-        });
-        return all;
-      };
-      const auto c0 = columns(0);
-      const auto c1 = columns(1);
-      const auto c2 = columns(2);
-      const auto c3 = columns(3);
-      const auto low02 = hn::InterleaveLower(d, c0, c2);
-      const auto low13 = hn::InterleaveLower(d, c1, c3);
-      const auto high02 = hn::InterleaveUpper(d, c0, c2);
-      const auto high13 = hn::InterleaveUpper(d, c1, c3);
-      std::byte* to = args.to + (row * args.to_row + col) * kSize;
-      store_unaligned(hn::InterleaveLower(d, low02, low13), to);
-      store_unaligned(hn::InterleaveUpper(d, low02, low13), to + args.to_row * kSize);
-      store_unaligned(hn::InterleaveLower(d, high02, high13), to + 2 * args.to_row * kSize);
-      store_unaligned(hn::InterleaveUpper(d, high02, high13), to + 3 * args.to_row * kSize);
+  constexpr int64_t kCols = hn::MaxLanes(D());
+  const int64_t band = !is_crowded(args.to_row) ? args.rows : is_crowded(args.from_col) ? 16 : 4;
+  for (int64_t first = 0; first < args.rows; first += band) {
+    const int64_t end = HWY_MIN(first + band, args.rows);
+    for (int64_t col = 0; col < args.cols; col += kCols) {
+      for (int64_t row = first; row < end; row += 4) {
+        transpose_patch<D>(args, HWY_MIN(row, args.rows - 4), HWY_MIN(col, args.cols - kCols));
+      }
     }
   }
 }

@@ -42,6 +42,7 @@ HWY_INLINE auto apply(V a, V b) {
   if constexpr (kOp == kExp) return exp(a);
   if constexpr (kOp == kLog) return log(a);
   if constexpr (kOp == kSin || kOp == kCos) return sine<kOp == kCos>(a);
+  if constexpr (kOp == kAtan) return hn::Atan(Floats(), a);
   if constexpr (kOp == kTanh) return tanh(a);
   if constexpr (kOp == kSigmoid) return over_logistic(splat(1), a);
   if constexpr (kOp == kErf) return erf(a);

@@ -101,14 +101,26 @@ void range_rows(const RangeArgs& shared_args) {
   }
 }
 
+// Adds the halves of a vector to two sums. They are widened straight from memory where they can be.
+template <class Sum, class Access>
+HWY_INLINE void add_widened(Sum& lower, Sum& upper, const float* from, Access access) {
+  if constexpr (std::is_same_v<Access, WholeVector>) {
+    constexpr hn::Half<Floats> kHalf;
+    lower = hn::Add(lower, hn::PromoteTo(kWide, hn::LoadU(kHalf, from)));
+    upper = hn::Add(upper, hn::PromoteTo(kWide, hn::LoadU(kHalf, from + kLanes / 2)));
+  } else {
+    const Float x = access.load(kTag, from);
+    lower = hn::Add(lower, hn::PromoteLowerTo(kWide, x));
+    upper = hn::Add(upper, hn::PromoteUpperTo(kWide, x));
+  }
+}
+
 void sum_along(const float* in, float* out, const ReduceArgs& args, double divisor) {
   for (int64_t row = 0; row < args.count; ++row, in += args.length) {
     auto lower = hn::Zero(kWide);
     auto upper = hn::Zero(kWide);
     for_vectors(0, args.length, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      const Float x = access.load(kTag, in + at);
-      lower = hn::Add(lower, hn::PromoteLowerTo(kWide, x));
-      upper = hn::Add(upper, hn::PromoteUpperTo(kWide, x));
+      add_widened(lower, upper, in + at, access);
     });
     out[row] = static_cast<float>(hn::ReduceSum(kWide, hn::Add(lower, upper)) / divisor);
   }
@@ -129,15 +141,14 @@ HWY_INLINE void for_runs_across(const ReduceArgs& args, const Body& body) {
 
 void sum_across(const float* in, float* out, const ReduceArgs& args, double divisor) {
   constexpr hn::Rebind<float, decltype(kWide)> kNarrow;
-  HWY_ALIGN std::array<double, kMaxReducedAcross> sums{};
+  HWY_ALIGN std::array<double, kMaxReducedAcross> sums;
+  std::fill_n(sums.begin(), round_up(args.count, kLanes), 0);
   for_runs_across(args,
                   [&](int64_t row, int64_t end, int64_t at, auto access) CORTEN_INLINE_LAMBDA {
                     auto lower = hn::Load(kWide, &sums[at]);
                     auto upper = hn::Load(kWide, &sums[at + kLanes / 2]);
                     for (; row < end; ++row) {
-                      const Float x = access.load(kTag, in + row * args.across + at);
-                      lower = hn::Add(lower, hn::PromoteLowerTo(kWide, x));
-                      upper = hn::Add(upper, hn::PromoteUpperTo(kWide, x));
+                      add_widened(lower, upper, in + row * args.across + at, access);
                     }
                     hn::Store(lower, kWide, &sums[at]);
                     hn::Store(upper, kWide, &sums[at + kLanes / 2]);
@@ -188,8 +199,9 @@ void best_along(const float* in, int64_t* out, const ReduceArgs& args) {
 // The first of the best in each column. A NaN beats every number.
 void best_across(const float* in, int64_t* out, const ReduceArgs& args, float sign) {
   HWY_ALIGN std::array<float, kMaxReducedAcross> best;
-  HWY_ALIGN std::array<int32_t, kMaxReducedAcross> rows{};
-  best.fill(-kInfinity);
+  HWY_ALIGN std::array<int32_t, kMaxReducedAcross> rows;
+  std::fill_n(best.begin(), round_up(args.count, kLanes), -kInfinity);
+  std::fill_n(rows.begin(), round_up(args.count, kLanes), 0);
   for_runs_across(
       args, [&](int64_t row, int64_t end, int64_t at, auto access) CORTEN_INLINE_LAMBDA {
         Float old = hn::Load(kTag, &best[at]);
@@ -197,7 +209,8 @@ void best_across(const float* in, int64_t* out, const ReduceArgs& args, float si
         for (; row < end; ++row) {
           const Float x = hn::Mul(access.load(kTag, in + row * args.across + at), splat(sign));
           const auto wins = hn::AndNot(hn::Le(x, old), hn::Eq(old, old));
-          if (args.count <= kLanes && hn::AllFalse(kTag, wins)) continue;  // which breaks the chain
+          // Skipping breaks the chain, but is predictable only once the best is hard to beat.
+          if (args.count <= kLanes && row >= 64 && hn::AllFalse(kTag, wins)) continue;
           old = hn::IfThenElse(wins, x, old);
           place = hn::IfThenElse(hn::RebindMask(Ints(), wins),
                                  hn::Set(Ints(), static_cast<int32_t>(row)), place);

@@ -83,26 +83,34 @@ void softmax_short_rows(const SoftmaxArgs args) {
   }
 }
 
+// What is done to a row before its softmax: nothing, or a scale and then a mask.
+struct Scoring {
+  bool has_mask_rows = false;
+  bool replaces = false;
+  bool is_bare = false;
+};
+
 // Returns `score(index, access)` for one row.
-template <bool kHasMaskRows, bool kReplaces>
+template <Scoring kHow>
 HWY_INLINE auto scores_of(const SoftmaxArgs& args, int64_t row) {
   const float* in = args.in + row * args.cols;
   const float* mask = args.mask + row * args.mask_stride;
-  const float bias = args.mask != nullptr && !kHasMaskRows ? *mask : 0;
+  const float bias = args.mask != nullptr && !kHow.has_mask_rows ? *mask : 0;
   return [=, scale = args.scale](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-    const Float shift = kHasMaskRows ? access.load(kTag, mask + at) : splat(bias);
+    if constexpr (kHow.is_bare) return access.load(kTag, in + at);
+    const Float shift = kHow.has_mask_rows ? access.load(kTag, mask + at) : splat(bias);
     const Float score = hn::MulAdd(access.load(kTag, in + at), splat(scale), shift);
-    return kReplaces ? hn::IfThenElse(hn::Eq(shift, splat(0)), score, shift) : score;
+    return kHow.replaces ? hn::IfThenElse(hn::Eq(shift, splat(0)), score, shift) : score;
   };
 }
 
-template <bool kHasMaskRows, bool kReplaces, bool kGivesLogarithm = false>
+template <Scoring kHow, bool kGivesLogarithm = false>
 HWY_NOINLINE void softmax_from_largest(const SoftmaxArgs args, int64_t first, int64_t end) {
   for (; first < end; first += kRowsAtOnce) {
     const int64_t count = HWY_MIN(kRowsAtOnce, end - first);
     std::array<float, kRowsAtOnce> found;
     for (int64_t index = 0; index < count; ++index) {
-      const auto score = scores_of<kHasMaskRows, kReplaces>(args, first + index);
+      const auto score = scores_of<kHow>(args, first + index);
       Float largest = splat(-kInfinity);
       Float other = largest;  // a second chain
       for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
@@ -112,7 +120,7 @@ HWY_NOINLINE void softmax_from_largest(const SoftmaxArgs args, int64_t first, in
       found[index] = hn::ReduceMax(kTag, hn::Max(largest, other));
     }
     for (int64_t index = 0; index < count; ++index) {
-      const auto score = scores_of<kHasMaskRows, kReplaces>(args, first + index);
+      const auto score = scores_of<kHow>(args, first + index);
       float* out = args.out + (first + index) * args.cols;
       const Float largest = splat(found[index]);
       const auto shifted = [&](int64_t at, auto access)
@@ -148,14 +156,14 @@ HWY_NOINLINE void softmax_from_largest(const SoftmaxArgs args, int64_t first, in
 
 // Taking away the largest score only keeps the exponentials in range, and attention's mostly are.
 // So a row is tried as it is, and done again if its sum shows otherwise.
-template <bool kHasMaskRows, bool kReplaces = false>
+template <Scoring kHow>
 void softmax_long_rows(const SoftmaxArgs args) {
   if (args.factors == nullptr) {
-    softmax_from_largest<kHasMaskRows, kReplaces>(args, 0, args.rows);
+    softmax_from_largest<kHow>(args, 0, args.rows);
     return;
   }
   for (int64_t row = 0; row < args.rows; ++row) {
-    const auto score = scores_of<kHasMaskRows, kReplaces>(args, row);
+    const auto score = scores_of<kHow>(args, row);
     float* out = args.out + row * args.cols;
     const auto sum = static_cast<float>(sum_row(
         args.cols,
@@ -166,23 +174,26 @@ void softmax_long_rows(const SoftmaxArgs args) {
             CORTEN_INLINE_LAMBDA { access.store(e, kTag, out + at); }));
     args.factors[row] = 1 / sum;
     if (HWY_UNLIKELY(!(sum > 0x1p-30F && sum < 0x1p40F))) {
-      softmax_from_largest<kHasMaskRows, kReplaces>(args, row, row + 1);
+      softmax_from_largest<kHow>(args, row, row + 1);
     }
   }
 }
 
 void softmax_rows(const SoftmaxArgs& args) {
+  const bool is_bare =
+      args.factors == nullptr && args.mask == nullptr && args.scale == 1 && !args.nan_to_zero;
   if (args.mask != nullptr && args.mask_step != 0) {
-    args.mask_replaces ? softmax_long_rows<true, true>(args) : softmax_long_rows<true>(args);
+    args.mask_replaces ? softmax_long_rows<Scoring{.has_mask_rows = true, .replaces = true}>(args)
+                       : softmax_long_rows<Scoring{.has_mask_rows = true}>(args);
   } else if (args.mask_replaces) {
-    softmax_long_rows<false, true>(args);
-  } else if (args.cols < 8 && args.factors == nullptr && args.mask == nullptr && args.scale == 1 &&
-             !args.nan_to_zero) {
+    softmax_long_rows<Scoring{.replaces = true}>(args);
+  } else if (!is_bare) {
+    softmax_long_rows<Scoring{}>(args);
+  } else if (args.cols < 8) {
     softmax_short_rows(args);
-  } else if (args.gives_logarithm) {
-    softmax_from_largest<false, false, true>(args, 0, args.rows);
   } else {
-    softmax_long_rows<false>(args);
+    (args.gives_logarithm ? softmax_from_largest<Scoring{.is_bare = true}, true>
+                          : softmax_from_largest<Scoring{.is_bare = true}>)(args, 0, args.rows);
   }
 }
 

@@ -100,6 +100,17 @@ HWY_NOINLINE void store_edge(const GemmArgs& args, const Tile& tile, int rows, c
   });
 }
 
+// Stores that miss wait for each other, so a tile asks for its part of the next call's output. A
+// row that starts inside a line shares that line with the tile before it.
+HWY_NOINLINE inline void fetch_outputs(const GemmArgs& args, const Tile& tile, int rows) {
+  const auto fetch = [&](const float* corner, int64_t stride) CORTEN_INLINE_LAMBDA {
+    const float* row = corner + tile.row * stride + tile.col + kPanelCols - 1;
+    for (int left = rows; left > 0; --left, row += stride) fetch_run(row, kTileCols);
+  };
+  fetch(args.upcoming_c, args.c_stride);
+  if (args.upcoming_addend != nullptr) fetch(args.upcoming_addend, args.finish.addend_stride);
+}
+
 // A segment of each of a tile's rows, from the word `offset` on.
 template <int kRows>
 HWY_INLINE auto rows_of(const GemmArgs& args, const Tile& tile, int64_t segment,
@@ -188,6 +199,7 @@ void multiply_tiles(const GemmArgs& args, const Tile& first) {
 
   for (int64_t left = tile.count; left > 0; --left, tile.row += kRows) {
     const Patch<Last> patch{tile.row, tile.col, kRows, last};
+    if (kRows >= 3 && HWY_UNLIKELY(args.upcoming_c != nullptr)) fetch_outputs(args, tile, kRows);
     Sum sums[kRows][kVectors];
     ending.start(sums);
 
