@@ -22,11 +22,17 @@ void recognize_layers(Graph& graph);
 using PrecisionOf = std::function<Precision(std::string_view)>;
 void lower_precision(Graph& graph, const PrecisionOf& choose);
 
+// Moves elementwise work back across reshapes and transposes, to the product that it can then join.
+void hoist_maps(Graph& graph);
+
 // Moves a scale, a bias, an addend, bounds and quantizing into the product or norm before them.
 void finish_in_registers(Graph& graph);
 
 // Merges the elementwise work that is left, and hangs it on the products before it.
 void fuse_elementwise(Graph& graph);
+
+// Computes a row times a transposed, computed matrix as that matrix times a column.
+void turn_vector_products(Graph& graph);
 
 // The node that makes `value`, if `user` is all that it serves and has its shape.
 const Node* absorber(const Value* value, const Node& user);

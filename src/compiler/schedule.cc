@@ -224,6 +224,29 @@ Place Scheduler::place(const op::Iota& /*iota*/) {
   return out;
 }
 
+// A constant that repeats each element over a short row would be spread out again and again, as the
+// scales of small planes are. It is stored that way instead.
+Place Scheduler::in_long_rows(const Place& operand) {
+  constexpr int64_t kShortRow = 256;
+  constexpr int64_t kMostStored = 16 * 1024;
+  const auto varies = [&](int axis) {
+    return operand.strides[axis] != 0 && operand.dims[axis] != 1;
+  };
+  int first = 0;
+  int end = operand.rank();
+  while (first < end && !varies(first)) ++first;
+  while (first < end && !varies(end - 1)) --end;
+  const Dim row = product(operand.dims, end);
+  if (!optimizes_ || result_.buffers[operand.buffer].kind != Kind::kConstant || first == end ||
+      row == 1 || row.facts().high > kShortRow || product(operand.dims, 0, first) == 1 ||
+      product(operand.dims, first).facts().high > kMostStored) {
+    return operand;
+  }
+  Place once = operand;
+  for (int axis = 0; axis < first; ++axis) once = once.sliced(axis, 0, 1);
+  return once.is_fixed() ? copy_of(once).broadcast_to(operand.dims) : operand;
+}
+
 Place Scheduler::place(const op::Map& map) {
   const Order order = order_like_inputs();
   Place out = new_output(order);
@@ -232,7 +255,8 @@ Place Scheduler::place(const op::Map& map) {
             {flag_param(tolerates_flushing(map.code, node_->inputs))},
             cat("map: ", graph::describe(map.code))};
   for (size_t index = 0; index < node_->inputs.size(); ++index) {
-    call.operands.push_back(input(index).broadcast_to(output_shape()).permuted(order));
+    call.operands.push_back(
+        in_long_rows(input(index).broadcast_to(output_shape()).permuted(order)));
   }
   add_code(call, map.code);
   run(std::move(call));

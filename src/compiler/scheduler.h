@@ -122,6 +122,7 @@ class Scheduler {
   Place with_dense_rows(const Place& source) {
     return source.has_dense_rows() ? source : copy_of(source);
   }
+  Place in_long_rows(const Place& operand);
   Place reshaped(const Place& source, const Shape& shape);
   Place dense_as(const Place& source, const Shape& shape) { return reshaped(dense(source), shape); }
 

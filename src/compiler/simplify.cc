@@ -10,7 +10,9 @@ class Simplifier {
     if (match_.find(node, {power_})) return expand_power(match_[x_], *scalar_of(match_[exponent_]));
     if (match_.find(node, {regrouped_})) return ungroup_transpose(node);
     if (const auto* outer = node.as<op::Transpose>()) return merge_transposes(node, *outer);
-    if (const auto* pool = node.as<op::Pool>()) return average_first(node, *pool);
+    if (const auto* pool = node.as<op::Pool>()) {
+      return pool->op == PoolOp::kMax ? separate_axes(node, *pool) : average_first(node, *pool);
+    }
     return {};
   }
 
@@ -32,6 +34,21 @@ class Simplifier {
     Shape swapped = x->shape;
     std::swap(swapped[rank - 2], swapped[rank - 1]);
     return swapped == node.outputs[0]->shape ? move_axis(x, -1, -2) : Val();
+  }
+
+  // Large windows that overlap share their maxima along the last axis.
+  static Val separate_axes(const Node& node, op::Pool outer) {
+    const auto overlaps = [](const op::WindowAxis& axis) {
+      return axis.taps / 4 >= axis.stride && axis.dilation == 1;
+    };
+    if (outer.window.size() < 2 || !std::ranges::all_of(outer.window, overlaps)) return {};
+    op::Pool lines{std::vector<op::WindowAxis>(outer.window.size()), outer.op};
+    std::swap(lines.window.back(), outer.window.back());
+    const Value* output = node.outputs[0];
+    Shape shape = node.inputs[0]->shape;
+    shape.back() = output->shape.back();
+    const Val across = emit(*output->graph, lines, {node.inputs[0]}, output->type, shape);
+    return emit(*output->graph, outer, {across}, output->type, output->shape);
   }
 
   // A pointwise convolution commutes with an average, which leaves it fewer pixels.

@@ -53,6 +53,23 @@ TEST(Fusion, AnAverageMovesBeforeAPointwiseConvolution) {
   }
 }
 
+TEST(Fusion, ElementwiseWorkJoinsAProductAcrossViews) {
+  enum Variant : uint8_t { kScalars, kImages, kByLine, kViewIsShared, kCount };
+  for (int variant = kScalars; variant < kCount; ++variant) {
+    Trial t(variant);
+    const std::string pixels = t.op("MatMul", {t.feed({2, 5, 7, 9}, 0), t.weights({9, 20})});
+    const std::string image = t.op("Transpose", {pixels}, {{"perm", Ints{0, 3, 1, 2}}});
+    std::string y = variant == kScalars ? t.op("Reshape", {image, t.ints({2, 20, 35})}) : image;
+    if (variant != kScalars) {
+      y = t.op("Mul", {y, t.weights(variant == kByLine ? Ints{5, 1} : Ints{20, 1, 1})});
+      y = t.op("Add", {variant == kViewIsShared ? image : t.feed({2, 20, 5, 7}, 0), y});
+    }
+    t.check(t.op("Relu", {y}));
+    const std::string steps = join(operations(load(t.model())));
+    EXPECT_EQ(steps.contains("map"), variant >= kByLine) << steps;
+  }
+}
+
 // Compiles a formula over x [3, 8], checks it against the unoptimised model, and returns its steps.
 Names compiled(const std::function<Names(GraphWriter&, const std::string&)>& formula) {
   GraphWriter graph;

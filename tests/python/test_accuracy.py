@@ -269,3 +269,21 @@ def test_bands_need_the_image_between_their_steps_to_themselves(tmp_path, second
         assert_close(
             corten.InferenceSession(path).run(None, feeds), peer(path).run(None, feeds), 1e-5
         )
+
+
+def test_arctangent_over_the_whole_range():
+    sizes = np.r_[0, np.logspace(-44, 38, 4000), np.linspace(0, 4, 4000), np.inf].astype("f")
+    x = np.r_[sizes, -sizes, np.float32(np.nan)]
+    y, _ = run("y = Atan(x)", x)
+    np.testing.assert_array_max_ulp(y[:-1], np.arctan(x[:-1], dtype=float).astype("f"), 3)
+    np.testing.assert_array_equal(np.signbit(y[:-1]), np.signbit(x[:-1]))
+    assert np.isnan(y[-1])
+
+
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 2), (2, 1)])
+def test_a_transposed_convolution_spreads_an_infinity_only_over_its_taps(stride, dilation):
+    x, w = floats(1, 4, 9), np.abs(floats(4, 16, 3, seed=1))
+    x[0, 0, 4] = np.inf
+    y, _ = run(f"y = ConvTranspose<strides = [{stride}], dilations = [{dilation}]>(x, w)", x, w=w)
+    reached = [4 * stride + tap * dilation for tap in range(3)]
+    assert np.flatnonzero(~np.isfinite(y[0, 0])).tolist() == reached

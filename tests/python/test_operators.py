@@ -44,18 +44,26 @@ def weights(*shape):
     return floats(*shape, seed=sum(shape)) / 2
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(80))
 def test_transposed_convolution(seed):
     random = np.random.default_rng(seed)
     axes, groups = random.integers(1, 4, 2).tolist()
-    taps, strides, dilations = (random.integers(1, top, axes).tolist() for top in (5, 4, 3))
+    taps, strides, dilations = (random.integers(1, top, axes).tolist() for top in (6, 4, 3))
+    outputs = 2
+    if seed % 2:  # enough for phases to run apart
+        groups, outputs, dilations[0] = 1, 17, 1
+    spans = np.multiply(np.subtract(taps, 1), dilations) + 1
     check(
         "ConvTranspose",
-        [floats(2, 3 * groups, *[4] * axes), weights(3 * groups, 2, *taps), weights(2 * groups)],
+        [
+            floats(2, 3 * groups, *[9] * axes),
+            weights(3 * groups, outputs, *taps),
+            weights(outputs * groups),
+        ],
         group=groups,
         strides=strides,
         dilations=dilations,
-        pads=random.integers(0, 2, 2 * axes).tolist(),
+        pads=random.integers(0, [*spans + 1, *np.minimum(spans, 4) + 1]).tolist(),
         output_padding=random.integers(0, strides).tolist(),
     )
 
@@ -256,3 +264,36 @@ def test_model_local_functions():
     endless = parser.parse_model(FUNCTIONS.replace("b = own.Leak", "b = own.Twice"))
     with pytest.raises(corten.Unsupported, match="nested more than 32"):
         corten.InferenceSession(endless.SerializeToString())
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize(("length", "k"), [(1, 1), (5, 5), (40, 3), (700, 48), (90, 60), (999, 49)])
+def test_top_k_ranks_ties_by_index_and_nan_highest(length, k, largest):
+    """Against a stable sort, since ONNX Runtime has no order for NaN."""
+    random = np.random.default_rng(length)
+    x = np.round(4 * floats(2, length, 3))
+    odd = np.float32([np.nan, -np.nan, np.inf, -np.inf, -0.0, 1e-42])
+    x[0] = np.where(random.random((length, 3)) < 0.2, random.choice(odd, (length, 3)), x[0])
+    model = parser.parse_model(f"""<ir_version: 10, opset_import: ["": 20]>
+        g (float[a, b, c] x) => (float[?, ?, ?] y, int64[?, ?, ?] at) <int64[1] k = {{{k}}}>
+        {{ y, at = TopK<axis = 1, largest = {largest}>(x, k) }}""")
+    values, indices = corten.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+    ranks = np.nan_to_num(x.astype(float), nan=1e300, posinf=1e299, neginf=-1e299)
+    expected = np.argsort(-ranks if largest else ranks, 1, kind="stable")[:, :k]
+    np.testing.assert_array_equal(indices, expected)
+    np.testing.assert_array_equal(values, np.take_along_axis(x, expected, 1))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_maximum_over_a_large_window(seed):
+    random = np.random.default_rng(seed)
+    axes = 2 + seed % 2
+    strides = random.integers(1, 3, axes)
+    check(
+        "MaxPool",
+        [floats(2, [3, 20, 8][seed % 3], *random.integers(10, 20, axes).tolist())],
+        kernel_shape=(4 * strides + random.integers(0, 3, axes)).tolist(),
+        strides=strides.tolist(),
+        pads=random.integers(0, 4, 2 * axes).tolist(),
+        ceil_mode=seed // 6,
+    )

@@ -193,8 +193,15 @@ Vals resize(Call& call) {
   }
 
   if (resizer.interpolates()) x = cast(x, x->type == DType::kFloat64 ? x->type : DType::kFloat32);
-  // The last axes go first: picking along those is the slower, so it is done on less data.
-  for (int64_t index = count - 1; index >= 0; --index) {
+  // Picking along the last axes is the slower, so it is done on the least data. The order of
+  // sums is fixed, or fixing a shape could change a result.
+  Ints order = axis_range(0, static_cast<int>(count));
+  std::ranges::reverse(order);
+  const auto shrinks = [&](int64_t index) {
+    return !resizer.interpolates() && less(stretches[index].count, sizes[index]) == 1;
+  };
+  std::reverse(order.begin(), std::ranges::stable_partition(order, shrinks).begin());
+  for (const int64_t index : order) {
     Resizer::Stretch& stretch = stretches[index];
     if (stretch.is_unscaled && !resizer.crops()) continue;
     if (resizer.crops()) {
