@@ -26,7 +26,7 @@ test: dev
 bench: dev zoo-models
 	$(BUILD)/bin/corten_bench
 	$(WITH_CORTEN) $(PYTHON) bench/compare.py $(BENCH_FLAGS)
-	set -e; for part in startup load_time precision decode throughput operators; do $(WITH_CORTEN) $(PYTHON) bench/$$part.py; done
+	set -e; for part in startup load_time precision decode throughput operators random_operators; do $(WITH_CORTEN) $(PYTHON) bench/$$part.py; done
 
 # Twenty more architectures, which `make bench` then includes.
 survey: build/zoo-exporters/stamp

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -91,8 +92,8 @@ def matrix_nodes(rows: int, cols: int) -> Iterator[Node]:
         )
 
 
-def speed_up(node: Node) -> tuple[float, float]:
-    """Return the speed-up on one thread, and Corten's milliseconds."""
+def save(node: Node) -> tuple[Path, dict[str, Any]]:
+    """Write the node's model, and return its path and its feeds."""
     name, inputs, attributes = node
     named = {f"x{index}": value for index, value in enumerate(inputs)}
     feeds = {key: weights(*value) for key, value in named.items() if isinstance(value, tuple)}
@@ -108,14 +109,43 @@ def speed_up(node: Node) -> tuple[float, float]:
         [onnx.ValueInfoProto(name=output) for output in outputs],
         [numpy_helper.from_array(v, k) for k, v in named.items() if isinstance(v, np.ndarray)],
     )
+    models.FOLDER.mkdir(parents=True, exist_ok=True)
     path = models.FOLDER / "operator.onnx"
     onnx.save(
         helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10), path
     )
+    return path, feeds
+
+
+def speed_up(node: Node) -> tuple[float, float]:
+    """Return the speed-up on one thread, and Corten's milliseconds."""
+    path, feeds = save(node)
     runs = {"ours": engines.open_corten(path, 1), "theirs": engines.open_onnxruntime(path, 1)}
     assert engines.relative_error(*(run(feeds) for run in runs.values())) < 1e-4, node
     ours, theirs = engines.time_in_turn(runs, feeds, 0.1, turn=0.01, pause=0).values()
     return theirs / ours, ours
+
+
+def describe(node: Node) -> str:
+    """Return the node in one line."""
+    name, inputs, attributes = node
+    shapes = [
+        x if isinstance(x, tuple) else x.tolist() if x.size < 3 and x.dtype == int else [*x.shape]
+        for x in inputs
+        if x is not None
+    ]
+    return f"{name} {shapes} {attributes or ''}"
+
+
+def report(nodes: list[Node]) -> None:
+    """Time the nodes and print them, slowest first."""
+    rows = sorted((*speed_up(node), describe(node)) for node in nodes)
+    for ratio, time, text in rows:
+        print(f"{ratio:6.2f}x {1000 * time:8.1f} us  {text}")
+    print(
+        f"{sum(row[0] < 1 for row in rows)} of {len(rows)} are slower."
+        f" Geometric mean: {np.exp(np.log([row[0] for row in rows]).mean()):.2f}"
+    )
 
 
 def main(pattern: str = "") -> None:
@@ -130,21 +160,7 @@ def main(pattern: str = "") -> None:
     ]
     # A few rows against a large matrix that is an input too.
     nodes += [("MatMul", [(rows, 2048), (2048, 2048)], {}) for rows in (1, 5, 13, 48)]
-    models.FOLDER.mkdir(parents=True, exist_ok=True)
-    rows = []
-    for name, inputs, attributes in (node for node in nodes if re.search(pattern, node[0])):
-        shapes = [
-            x if isinstance(x, tuple) else x.tolist() if x.size < 3 else x.shape
-            for x in inputs
-            if x is not None
-        ]
-        rows.append((*speed_up((name, inputs, attributes)), f"{name} {shapes} {attributes or ''}"))
-    for ratio, time, text in sorted(rows):
-        print(f"{ratio:6.2f}x {1000 * time:8.1f} us  {text}")
-    print(
-        f"{sum(row[0] < 1 for row in rows)} of {len(rows)} are slower."
-        f" Geometric mean: {np.exp(np.log([row[0] for row in rows]).mean()):.2f}"
-    )
+    report([node for node in nodes if re.search(pattern, node[0])])
 
 
 if __name__ == "__main__":
