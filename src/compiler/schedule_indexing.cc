@@ -33,9 +33,9 @@ Place Scheduler::place(const op::Gather& gather) {
   const Place indices = dense_as(input(1), joined({product(all, 0, batch_axes)}, tuples))
                             .broadcast_to(joined({source.dims.front()}, tuples));
   Place out = new_output(order);
+  const Dim slice = gather.is_batched ? 1 : source.dims.back();
   run({KernelId::kGather,
-       {reshaped(out.permuted(order), {source.dims.front(), tuples[0], source.dims.back()}), source,
-        indices}});
+       {reshaped(out.permuted(order), {source.dims.front(), tuples[0], slice}), source, indices}});
   return out;
 }
 

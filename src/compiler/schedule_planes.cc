@@ -22,7 +22,7 @@ Order planes_first(int rank) {
 }  // namespace
 
 // Whether the node's vectors would be emptier along its channels than along its lines.
-bool Scheduler::suits_planes(const Window& window) const {
+bool Scheduler::suits_planes(const Window& window) {
   const Value* image = node_->inputs[0];
   const int64_t inputs = image->dim(1).facts().high;
   const int64_t outputs = output_shape()[1].facts().high;
@@ -34,8 +34,10 @@ bool Scheduler::suits_planes(const Window& window) const {
   // Turning many channels into planes pays only for a wide window that Winograd does not serve.
   const bool pays_to_turn = conv != nullptr && groups == 1 && outputs <= kernels::kMaxLineOutputs &&
                             taps >= 5 && !is_plain_3x3(window);
+  // A pool leaves a few more in planes, if that is how they come.
+  const bool stays = conv == nullptr && inputs < 8 && input(0).has_dense_rows();
   const bool has_few_channels =
-      inputs <= op::kMostPlanes ? outputs / groups < kPanelCols : pays_to_turn;
+      inputs <= op::kMostPlanes || stays ? outputs / groups < kPanelCols : pays_to_turn;
   return optimizes_ && !waiting_ && has_few_channels && image->type == DType::kFloat32 &&
          window.back().stride <= kernels::kMaxLineStride &&
          output_shape().back().facts().high >= kernels::kLineMultiple;

@@ -227,6 +227,10 @@ Place Scheduler::place(const op::MatMul& matmul) {
   // For one block of rows, a packed copy of all of B would only make a trip through memory. The
   // kernel takes its whole panels where they are.
   constexpr int64_t kMostRows = 132;
+  // A second step for the last few columns would cost more than packing them all.
+  const bool is_narrow_and_ragged = shape.back().is_constant() &&
+                                    shape.back().constant() < 4 * kPanelCols &&
+                                    shape.back().constant() % kPanelCols != 0;
   Dim unpacked = 0;
   Call call;
   if (matmul.blocks) {
@@ -234,7 +238,7 @@ Place Scheduler::place(const op::MatMul& matmul) {
   } else {
     if (is_shared) b = reshaped(b, b_matrix);
     if (type == DType::kFloat32 && result_.buffers[b.buffer].kind != BufferInfo::Kind::kConstant &&
-        b.has_dense_rows() && matrix[1].facts().high <= kMostRows) {
+        b.has_dense_rows() && matrix[1].facts().high <= kMostRows && !is_narrow_and_ragged) {
       unpacked = floor_div(shape.back(), kPanelCols) * kPanelCols;
     }
     const Place packed = pack_words(b.sliced(b.rank() - 1, unpacked, shape.back() - unpacked), 1);

@@ -137,7 +137,7 @@ class Scheduler {
   bool runs_in_bands(const op::Conv& conv) const;
   void run_window(Call call);
   Place padded(const Place& image, const Shape& shape, const Shape& before, const float& padding);
-  bool suits_planes(const std::vector<op::WindowAxis>& window) const;
+  bool suits_planes(const std::vector<op::WindowAxis>& window);
   Call call_on_planes(KernelId kernel, const std::vector<op::WindowAxis>& window,
                       const float& padding);
   Place as_lines(const Place& planes);

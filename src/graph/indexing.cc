@@ -85,8 +85,9 @@ Val take_along(Val x, Val indices, int axis) {
          x->shape);
   }
   axis = resolve_axis(axis, x->rank());
-  if (axis + 1 == x->rank() &&
-      std::equal(x->shape.begin(), x->shape.end() - 1, indices->shape.begin())) {
+  Shape whole = indices->shape;
+  whole[axis] = x->shape[axis];
+  if (whole == x->shape) {
     return emit(x.graph(), op::Gather{axis, true}, {x, unsqueeze(as_indices(indices), -1)}, x->type,
                 indices->shape);
   }

@@ -63,7 +63,7 @@ struct Pad {
 };
 
 // Inputs: a source, and int64 indices [.., k] into its k axes from `axis` on. With
-// `is_batched`, the indices begin with the axes before those, and each slice has its own.
+// `is_batched`, k is 1, and the indices have all the source's other axes: each picks one element.
 struct Gather {
   int axis;
   bool is_batched = false;

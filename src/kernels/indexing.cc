@@ -42,7 +42,7 @@ class Iota {
 
 // Operands: a dense output [outer, n, inner], a source [outer, d1 .. dk, inner] with contiguous
 // rows, and int64 indices [outer, n, k], dense in their last two axes. Negative indices count from
-// the end.
+// the end. If the output's `inner` is 1 instead, the indices take the source's in turn.
 class Gather {
  public:
   explicit Gather(const Request& request) {
@@ -54,7 +54,8 @@ class Gather {
            output.is_dense() && source_.has_dense_rows() && indices.type == DType::kInt64 &&
            indices.is_dense(1) && indices.dim(0) == output.dim(0) && output.type == source_.type &&
            output.dim(0) == source_.dim(0) && output.dim(1) == indices.dim(1) &&
-           output.dim(2) == source_.dim(-1));
+           (output.dim(2) == source_.dim(-1) || output.dim(2) == 1) && source_.dim(-1) > 0);
+    lanes_ = source_.dim(-1) / output.dim(2);
     picks_ = indices.dim(1);
     indices_stride_ = indices.stride(0);
     slice_bytes_ = output.dim(2) * size_of(output.type);
@@ -85,7 +86,7 @@ class Gather {
     for (int64_t outer = slice / picks_, pick = slice % picks_; slice < end; ++outer, pick = 0) {
       const int64_t* indices = as<int64_t>(data[2]) + outer * indices_stride_;
       // The usual case, with nothing in its loop that a store could change.
-      if (axes == 1) {
+      if (axes == 1 && lanes_ == 1) {
         const int64_t size = source_.dims[1];
         const int64_t step = source_.strides[1] * element_bytes;
         const std::byte* const from = data[1] + outer * source_.strides[0] * element_bytes;
@@ -105,14 +106,16 @@ class Gather {
         slice += count;
         continue;
       }
-      for (; pick < picks_ && slice < end; ++pick, ++slice) {
-        const int64_t at = locate_slice(source_, outer, indices + pick * axes);
+      for (int64_t lane = pick % lanes_; pick < picks_ && slice < end; ++pick, ++slice) {
+        const int64_t at = locate_slice(source_, outer, indices + pick * axes) + lane;
         std::memmove(data[0] + slice * bytes, data[1] + at * element_bytes, bytes);
+        lane = lane + 1 < lanes_ ? lane + 1 : 0;
       }
     }
   }
 
   View source_;
+  int64_t lanes_;
   int64_t picks_;
   int64_t indices_stride_;
   int64_t slice_bytes_;

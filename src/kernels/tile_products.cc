@@ -4,7 +4,9 @@ namespace corten::kernels {
 
 TileProducts::TileProducts(const Request& request, int64_t room, int64_t product_positions,
                            ScratchLayout& scratch)
-    : gemm_(kGemm[request.isa]), weights_operand_(request.operands.size() - 1) {
+    : gemm_(kGemm[request.isa]),
+      weights_operand_(request.operands.size() - 1),
+      col_multiple_(request.isa == Isa::kAvx512 ? kPanelCols : kPanelCols / 2) {
   const View& weights = request.operands.back();
   outputs_ = request.operands[0].dim(2);
   expect(weights.rank == 4 && weights.type == DType::kFloat32 && weights.is_dense() &&
@@ -54,7 +56,7 @@ void TileProducts::multiply(Data data, const Unit& unit, int64_t position, int64
   float* sums = products(scratch) + position * product_stride_;
   for (int64_t step = 0; step < depth && count > 0; step += pass) {
     gemm_({.rows = count,
-           .cols = std::min(kStripCols, padded_outputs - unit.strip * kStripCols),
+           .cols = round_up(cols(unit.strip), col_multiple_),
            .a = rows.data(),
            .a_stride = 0,
            .a_offset = step,

@@ -69,6 +69,7 @@ class TileProducts {
  private:
   GemmFn* gemm_;
   size_t weights_operand_;
+  int64_t col_multiple_;  // the transforms read whole vectors
   int64_t positions_;
   int64_t depth_;
   int64_t outputs_;

@@ -297,3 +297,22 @@ def test_maximum_over_a_large_window(seed):
         pads=random.integers(0, 4, 2 * axes).tolist(),
         ceil_mode=seed // 6,
     )
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("sizes", ["a, b, c", "5, 70, 300"])
+def test_gather_elements_along_each_axis(axis, sizes):
+    x, shape = floats(5, 70, 300), [5, 70, 300]
+    shape[axis] = 9
+    indices = np.random.default_rng(axis).integers(-x.shape[axis], x.shape[axis], shape)
+    own = sizes.split(", ")
+    own[axis] = "9"
+    model = parser.parse_model(f"""<ir_version: 10, opset_import: ["": 20]>
+        g (float[{sizes}] x, int64[{", ".join(own)}] at) => (float[?, ?, ?] y)
+        {{ y = GatherElements<axis = {axis}>(x, at) }}""")
+    session = corten.InferenceSession(model.SerializeToString())
+    (got,) = session.run(None, {"x": x, "at": indices})
+    np.testing.assert_array_equal(got, np.take_along_axis(x, indices, axis))
+    indices[-1, -1, -1] = x.shape[axis]
+    with pytest.raises(corten.Error, match=f"index {x.shape[axis]} is out of range"):
+        session.run(None, {"x": x, "at": indices})

@@ -27,28 +27,39 @@ HWY_INLINE void fold_taps(const WindowArgs& args, float start, const Step& step,
   constexpr int kPixels = 4;
   for (int64_t first = 0; first < args.pixels; first += kPixels) {
     const int64_t count = HWY_MIN(kPixels, args.pixels - first);
-    for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      Float totals[kPixels][1];
-      unrolled<kPixels>([&](int pixel) CORTEN_INLINE_LAMBDA { totals[pixel][0] = splat(start); });
+    const auto fold = [&]<int kVectors>(int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      Float totals[kPixels][kVectors];
+      for_each_sum(totals,
+                   [&](Float& total, int, int) CORTEN_INLINE_LAMBDA { total = splat(start); });
       const float* const* row = args.table + first;
       for (int64_t tap = 0; tap < args.taps; ++tap, row += args.pixels) {
-        unrolled<kPixels>([&](int pixel) CORTEN_INLINE_LAMBDA {
-          totals[pixel][0] =
-              step(totals[pixel][0],
-                   load_channels<T>(row[HWY_MIN(int64_t{pixel}, count - 1)], at, access), tap, at);
+        for_each_sum(totals, [&](Float& total, int pixel, int vector) CORTEN_INLINE_LAMBDA {
+          const int64_t channel = at + vector * kLanes;
+          total = step(total,
+                       load_channels<T>(row[HWY_MIN(int64_t{pixel}, count - 1)], channel, access),
+                       tap, channel);
         });
       }
       end(totals, Patch<decltype(access)>{first, at, count, access});
+    };
+    // Vectors that share a cache line share their pointers too.
+    int64_t done = 0;
+    if constexpr (sizeof(T) == 4 && 2 * kLanes == kPanelCols) {
+      for (; done + 2 * kLanes <= args.channels; done += 2 * kLanes)
+        fold.template operator()<2>(done, WholeVector());
+    }
+    for_vectors(done, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      fold.template operator()<1>(at, access);
     });
   }
 }
 
-template <class T, class Access>
+template <class T, int kVectors = 1, class Access>
 HWY_INLINE auto ending_of(const WindowArgs& args, const Patch<Access>& columns) {
   if constexpr (sizeof(T) == 1) {
-    return IntegerEnding<1>(*args.integers, columns, 0);
+    return IntegerEnding<kVectors>(*args.integers, columns, 0);
   } else {
-    return FloatEnding<1>(args.finish, columns, args.out, args.out_stride);
+    return FloatEnding<kVectors>(args.finish, columns, args.out, args.out_stride);
   }
 }
 
@@ -59,8 +70,9 @@ void convolve(const WindowArgs args) {
       [&](Float sum, Float x, int64_t tap, int64_t at) CORTEN_INLINE_LAMBDA {
         return hn::MulAdd(x, hn::LoadU(kTag, args.weights_of(at) + tap * kPanelCols), sum);
       },
-      [&](auto& sums, const auto& patch)
-          CORTEN_INLINE_LAMBDA { ending_of<T>(args, patch).end(sums, patch); });
+      [&]<class Sums>(Sums& sums, const auto& patch) CORTEN_INLINE_LAMBDA {
+        ending_of<T, std::extent_v<Sums, 1>>(args, patch).end(sums, patch);
+      });
 }
 
 // Gives each lane this member of its group of channels, which is narrower than a vector.
@@ -132,8 +144,8 @@ void depthwise(const WindowArgs& args) {
   }
 }
 
-template <int kPixels, class Access>
-HWY_INLINE void divide(const WindowArgs& args, Float (&sums)[kPixels][1],
+template <int kPixels, int kVectors, class Access>
+HWY_INLINE void divide(const WindowArgs& args, Float (&sums)[kPixels][kVectors],
                        const Patch<Access>& patch) {
   for_each_sum(sums, [&](Float& sum, int pixel, int) CORTEN_INLINE_LAMBDA {
     sum = hn::Div(sum, splat(args.divisors[patch.row + HWY_MIN(pixel, patch.rows - 1)]));

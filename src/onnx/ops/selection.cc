@@ -38,9 +38,8 @@ Vals top_k_op(Call& call) {
   call.ignore("sorted");  // they always are
   const int axis = resolve_axis(call.integer("axis", -1), call[0]->rank());
   const Dim count = call.opset() < 10 ? call.integer("k") : read_dim(call[1]);
-  const Val rows = move_axis(call[0], axis, -1);
-  const Val indices = top_k(rows, -1, count, call.flag("largest", true));
-  return {move_axis(take_along(rows, indices, -1), -1, axis), move_axis(indices, -1, axis)};
+  const Val indices = top_k(call[0], axis, count, call.flag("largest", true));
+  return {take_along(call[0], indices, axis), indices};
 }
 
 Val true_positions(Val flags) {
