@@ -124,15 +124,16 @@ HWY_INLINE Float normal_tail(Float a) {
     });
     return sum;
   } else {
-    return two_to(polynomial(at_most(a, splat(16)), -1, -1.151112466, -0.4591311815, -0.05275669563,
-                             0.00745979692, -0.000444821339, -6.012698904e-05, 1.362890567e-05,
-                             -7.771198744e-07));
+    // At the bound the exponent is -127, whose power is 0.
+    return two_to<true>(polynomial(at_most(a, splat(11.466F)), -1, -1.151112466, -0.4591311815,
+                                   -0.05275669563, 0.00745979692, -0.000444821339, -6.012698904e-05,
+                                   1.362890567e-05, -7.771198744e-07));
   }
 }
 
 HWY_INLINE Float gelu(Float x) {
   const Float tail = normal_tail(hn::Abs(x));
-  return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail)));
+  return hn::Mul(x, hn::IfNegativeThenElse(x, tail, hn::Sub(splat(1), tail)));
 }
 
 HWY_INLINE Float erf(Float x) {
