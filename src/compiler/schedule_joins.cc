@@ -8,18 +8,32 @@ namespace {
 
 using Kind = BufferInfo::Kind;
 
-// Whether it joins the channels of images, which are all known to be of one size.
-bool joins_channels(const Node& node) {
+bool has_late_size(const Value* value) {
+  return std::ranges::any_of(value->shape, [](Dim size) { return size.facts().late; });
+}
+
+// Whether it joins the channels of images that are known to be of one size before any is made.
+// Outside branches and loops, binding checks that.
+bool joins_channels(const Node& node, bool is_checked_by_binding) {
   const auto* concat = node.as<op::Concat>();
   if (concat == nullptr || concat->axis != 1 || node.outputs[0]->rank() < 3) return false;
-  const Value* whole = node.outputs[0];
-  const auto is_part = [&](const Value* part) {
-    Shape shape = whole->shape;
+  return std::ranges::all_of(node.inputs, [&](const Value* part) {
+    Shape shape = node.outputs[0]->shape;
     shape[1] = part->dim(1);
-    return part->dim(1).is_constant() && part->shape == shape;
-  };
-  return std::ranges::none_of(whole->shape, [](Dim size) { return size.facts().late; }) &&
-         std::ranges::all_of(node.inputs, is_part);
+    return part->dim(1).is_constant() && !has_late_size(part) &&
+           (is_checked_by_binding || part->shape == shape);
+  });
+}
+
+// The same dense image, with its sizes written as those of a part are.
+Place in_sizes_of(const Value* part, const Place& whole) {
+  const Order order = channels_last(whole.rank());
+  Place pixels = whole;
+  pixels.dims = part->shape;
+  pixels.dims[1] = whole.dims[1];
+  pixels = pixels.permuted(order);
+  pixels.strides = dense_strides(pixels.dims);
+  return pixels.permuted(inverse(order));
 }
 
 // One with fewer channels may be made in planes.
@@ -65,7 +79,9 @@ void Scheduler::find_growth(const Region& main, size_t output) {
 void Scheduler::find_shares(const Region& region) {
   for (size_t index = region.nodes.size(); index-- > 0;) {
     const Node& node = *region.nodes[index];
-    if (!joins_channels(node) || std::ranges::none_of(node.inputs, is_wide_convolution)) continue;
+    if (!joins_channels(node, node_ == nullptr) ||
+        std::ranges::none_of(node.inputs, is_wide_convolution))
+      continue;
     const auto is_free = [&](const Value* image) {
       return image->producer != nullptr && image->producer->region == node.region &&
              !final_results_.contains(image) && !homes_.contains(image);
@@ -74,7 +90,9 @@ void Scheduler::find_shares(const Region& region) {
     if (!is_free(whole)) continue;
 
     const auto leader = shares_.find(node.inputs[0]);
-    bool is_joined = leader != shares_.end();
+    // A branch may not run, so it does not fill the images outside it.
+    bool is_joined =
+        leader != shares_.end() && leader->second.whole->producer->region == node.region;
     int64_t channel = 0;
     for (const Value* part : node.inputs) {
       const auto own = shares_.find(part);
@@ -100,7 +118,7 @@ void Scheduler::find_nests(const Region& region) {
   const auto is_free = [&](const Value* value) {
     const auto share = shares_.find(value);
     return !homes_.contains(value) && (share == shares_.end() || !share->second.is_image) &&
-           std::ranges::none_of(value->shape, [](Dim size) { return size.facts().late; });
+           !has_late_size(value);
   };
   for (const Node* node : region.nodes) {
     const auto* concat = node->as<op::Concat>();
@@ -137,7 +155,8 @@ std::optional<Place> Scheduler::share_of(const Value* value, const Order& order)
   for (const Value* part : unplaced | std::views::reverse) {
     Share& share = shares_.at(part);
     share.place = shares_.at(share.whole).place.transform([&](const Place& whole) {
-      return whole.sliced(share.axis, share.start, part->dim(share.axis));
+      return (share.is_image ? in_sizes_of(part, whole) : whole)
+          .sliced(share.axis, share.start, part->dim(share.axis));
     });
   }
   return shares_.at(value).place;
@@ -161,7 +180,9 @@ Place Scheduler::place(const op::Concat& concat) {
     const auto capacity = capacities_.find(value);
     const Dim moved = capacity != capacities_.end() ? select(capacity->second, 0, size) : size;
     const Place to = out.sliced(concat.axis, start, moved);
-    if (!share || to != share_of(value) || !std::exchange(shares_.at(value).is_filled, true)) {
+    const std::optional<Place> own = share ? share_of(value) : std::nullopt;
+    const bool is_own = own && own->buffer == to.buffer && own->offset == to.offset;
+    if (!is_own || (part != own && !std::exchange(shares_.at(value).is_filled, true))) {
       copy(to.permuted(order), part.sliced(concat.axis, 0, moved).permuted(order));
     }
     start = start + size;

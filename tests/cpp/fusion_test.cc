@@ -34,6 +34,20 @@ TEST(Fusion, ConvolutionsWriteIntoTheImagesThatJoinThem) {
             Names({"copy", "conv 1x1", "conv 1x1", "conv 1x1", "conv 1x1", "copy"}));
 }
 
+// As in a U-Net, where halving and doubling gives only some sizes back.
+TEST(Fusion, ImagesAreJoinedInPlaceOnceTheirSizesAreChecked) {
+  Trial t(0);
+  const std::string fine = t.op("Conv", {t.feed({2, 8, 6, 10}), t.weights({16, 8, 1, 1})});
+  const std::string coarse =
+      t.op("MaxPool", {fine}, {{"kernel_shape", Ints{2, 2}}, {"strides", Ints{2, 2}}});
+  const std::string back =
+      t.op("Resize", {coarse, "", t.constant(Tensor::of<float>({1, 1, 2, 2}))});
+  t.check(t.op("Conv", {t.op("Concat", {back, fine}, {{"axis", 1}}), t.weights({16, 32, 1, 1})}));
+  const std::string steps = join(operations(load(t.model())), "; ");
+  EXPECT_TRUE(steps.ends_with("blend; conv 1x1; copy")) << steps;
+  EXPECT_THROW(Context(load(t.model())).run({random_floats({2, 8, 7, 10}, 1)}), Error);
+}
+
 TEST(Fusion, AnAverageMovesBeforeAPointwiseConvolution) {
   enum Variant : uint8_t { kBare, kBiased, kOverhanging, kPadded, kLargest, kRectified, kCount };
   for (int variant = kBare; variant < kCount; ++variant) {

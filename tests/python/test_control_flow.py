@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import corten
-from support import check_against_peer, floats, parse, save
+from support import assert_close, check_against_peer, floats, parse, peer, save
 
 CASES = {
     "a carried value grows": """
@@ -111,3 +111,24 @@ def test_a_stacked_output_may_not_change_its_shape():
     with pytest.raises(corten.ShapeError, match=r"changes its shape from \[0\] to \[1\]"):
         session.run(None, {"n": 2})
     assert session.run(None, {"n": 1})[0].shape == (1, 0)
+
+
+@pytest.mark.parametrize("taken", [False, True])
+def test_images_joined_in_a_branch_and_again_after_it(taken):
+    model = parse(
+        """g (float[1, 8, 5, 6] x, bool c) => (float[?, ?, ?, ?] y, float[?, ?, ?, ?] z) {
+            a = Conv(x, first)
+            b = Sin(x)
+            y = If(c) <
+                then_branch = t () => (float[?, ?, ?, ?] u) {
+                    inner = Concat<axis = 1>(a, b)  u = Conv(inner, second)
+                },
+                else_branch = e () => (float[?, ?, ?, ?] v) { v = Neg(a) }>
+            outer = Concat<axis = 1>(a, b)
+            z = Conv(outer, second)
+        }""",
+        first=floats(16, 8, 1, 1),
+        second=floats(16, 24, 1, 1, seed=1),
+    ).SerializeToString()
+    feeds = {"x": floats(1, 8, 5, 6, seed=2), "c": np.array(taken)}
+    assert_close(corten.InferenceSession(model).run(None, feeds), peer(model).run(None, feeds))
