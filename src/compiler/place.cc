@@ -16,13 +16,16 @@ struct Run {
 // Innermost first.
 std::vector<Run> runs_of(const Place& place) {
   std::vector<Run> runs;
+  // As dense_strides writes it: a large product is equal only to one of the same order.
+  Dim next_stride;
   for (int axis = place.rank() - 1; axis >= 0; --axis) {
     if (place.dims[axis] == 1) continue;
-    if (!runs.empty() && place.strides[axis] == runs.back().stride * runs.back().size) {
+    if (!runs.empty() && place.strides[axis] == next_stride) {
       runs.back().size = runs.back().size * place.dims[axis];
     } else {
       runs.push_back({place.dims[axis], place.strides[axis]});
     }
+    next_stride = place.strides[axis] * place.dims[axis];
   }
   if (runs.empty() || product(place.dims) == 0) runs = {{product(place.dims), 1}};
   return runs;

@@ -149,6 +149,11 @@ void Scheduler::touch(int index) {
 }
 
 void Scheduler::run(Call call) {
+  // What a step wrote there would never reach its output.
+  if (reshaped_copies_.contains(call.operands[0].buffer)) {
+    fail(ErrorKind::kUnsupported, node_->origin,
+         ": its sizes are too involved; fix the inputs' shapes");
+  }
   if (call.label.empty()) call.label = kernels::kKernelNames[static_cast<size_t>(call.kernel)];
   add(action::Run{call.kernel, call.operands, std::move(call.params), std::move(call.label), node_,
                   call.earlier});
@@ -209,6 +214,7 @@ void Scheduler::pad_into(const Place& whole, const Shape& before, const Place& s
 Place Scheduler::reshaped(const Place& source, const Shape& shape) {
   if (auto view = source.reshaped(shape)) return *std::move(view);
   const Place copied = copy_of(source);
+  reshaped_copies_.insert(copied.buffer);
   return {copied.buffer, copied.type, 0, shape, dense_strides(shape)};
 }
 

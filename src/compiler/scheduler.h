@@ -162,6 +162,7 @@ class Scheduler {
   std::unordered_map<const Value*, Dim> capacities_;  // of the inputs that grow
   std::unordered_map<const Value*, Share> shares_;
   std::unordered_set<const Value*> final_results_;
+  std::unordered_set<int> reshaped_copies_;  // buffers
   std::map<std::tuple<const std::byte*, size_t, DType>, int> constants_;
   std::map<std::vector<int64_t>, Place> packed_;
   int labels_ = 0;

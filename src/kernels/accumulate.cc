@@ -54,8 +54,9 @@ class Accumulate {
     }
     for (int64_t col = 0; col < inner; ++col) {
       T total = in[col];
-      for (int64_t at = col + inner; at < count; at += inner)
+      for (int64_t at = col + inner; at < count; at += inner) {
         out[at] = total = combine(total, in[at]);
+      }
     }
   }
 

@@ -22,7 +22,8 @@ class Blend {
              view->dim(3) == out.dim(3));
     }
     expect(indices.rank == 2 && is_dense_int64(indices) && indices.dim(0) == out.dim(1) &&
-           indices.dim(1) > 0 && weights.type == DType::kFloat32 && weights.is_dense() &&
+           indices.dim(1) > 0 && indices.dim(1) <= kIndicesAtOnce &&
+           weights.type == DType::kFloat32 && weights.is_dense() &&
            weights.count() == indices.count());
     args_ = {nullptr, out.stride(1), out.stride(2), nullptr,        in.stride(1), in.stride(2),
              nullptr, nullptr,       out.dim(1),    indices.dim(1), out.dim(2),   out.dim(3)};
@@ -47,14 +48,19 @@ class Blend {
 
   void run(Data data, int64_t task, std::byte* /*scratch*/) const {
     BlendArgs args = args_;
+    // A copy, since a damaged program could have the output overwrite them once they are checked.
+    std::array<int64_t, kIndicesAtOnce> indices;
+    args.indices = indices.data();
     for (int64_t unit = split_.begin(task); unit < split_.end(task); unit += args.count) {
       const int64_t outer = unit / args_.count * group_;
       const int64_t first = unit % args_.count;
-      args.count = std::min(args_.count - first, split_.end(task) - unit);
+      args.count =
+          std::min({args_.count - first, split_.end(task) - unit, kIndicesAtOnce / args.taps});
       args.rows = args_.rows * std::min(group_, outer_ - outer);
       args.out = as<float>(data[0]) + outer * out_outer_ + first * args.out_step;
       args.in = as<float>(data[1]) + outer * in_outer_;
-      args.indices = as<int64_t>(data[2]) + first * args.taps;
+      std::copy_n(as<int64_t>(data[2]) + first * args.taps, args.count * args.taps,
+                  indices.begin());
       args.weights = as<float>(data[3]) + first * args.taps;
       for (const int64_t index : std::span(args.indices, args.count * args.taps)) {
         if (index < 0 || index >= size_) refuse_index(index, size_);
@@ -66,6 +72,8 @@ class Blend {
  private:
   // Along the last axis, so many lines share the work on their indices.
   static constexpr int64_t kLinesAtOnce = 32;
+
+  static constexpr int64_t kIndicesAtOnce = 512;
 
   BlendFn* blend_;
   BlendArgs args_;  // without addresses

@@ -293,7 +293,8 @@ TEST(Kernels, Resizing) {
     const int64_t channels = t.random.pick({1, 3, 16, 21});
     const Ints from = {t.random.between(0, 2), channels, t.random.between(1, 40),
                        t.random.between(1, 40)};
-    const Ints to = {from[0], channels, t.random.between(1, 50), t.random.between(1, 70)};
+    const Ints to = {from[0], channels, t.random.between(1, 50),
+                     seed % 20 == 1 ? 600 : t.random.between(1, 70)};
     const auto mix = [&](const std::string& x, int64_t count) {
       return t.op("Conv", {x, t.weights({16, count, 1, 1})});
     };

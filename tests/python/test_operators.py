@@ -7,7 +7,7 @@ import pytest
 from onnx import helper, numpy_helper, parser
 
 import corten
-from support import assert_close, floats, peer
+from support import assert_close, floats, parse, peer
 
 
 def check(op, inputs, outputs=1, opset=20, **attributes):
@@ -66,6 +66,48 @@ def test_transposed_convolution(seed):
         pads=random.integers(0, [*spans + 1, *np.minimum(spans, 4) + 1]).tolist(),
         output_padding=random.integers(0, strides).tolist(),
     )
+
+
+def test_transposed_convolution_to_a_stated_shape():
+    check(
+        "ConvTranspose",
+        [floats(2, 2, 1, 6, 2), weights(2, 12, 2, 6, 5), weights(12)],
+        strides=[2, 3, 3],
+        dilations=[2, 1, 1],
+        output_padding=[1, 1, 0],
+        output_shape=[4, 18, 6],
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Conv(v, filters)",
+        "p = Conv(v, filters) q = Concat<axis = 1>(p, v) y = Neg(q)",
+        "y = MaxPool<kernel_shape = [2, 2, 2]>(v)",
+        "t = Transpose<perm = [0, 2, 3, 4, 1]>(v) y = MatMul(t, matrix)",
+        "y = Softmax(v)",
+        "y = ReduceSum(v, one)",
+        "y = Gather<axis = 1>(v, ones)",
+        "y = Resize(v, , scales)",
+    ],
+)
+def test_sizes_of_too_many_terms_to_multiply_out(body):
+    model = parse(
+        f"""g (float[n, 8, c, d, e] x) => (float[?, ?, ?, ?, ?] y) {{
+            halved = MaxPool<kernel_shape = [1, 1, 1], strides = [2, 2, 2]>(x)
+            sizes = Shape<start = 2>(halved)  before = Concat<axis = 0>(none, sizes)
+            pads = Concat<axis = 0>(before, none, ones)
+            v = Pad(x, pads)  {body} }}""",
+        none=np.array([0, 0]),
+        one=np.array([1]),
+        ones=np.array([1, 1, 1]),
+        scales=np.float32([1, 1, 2, 1, 2]),
+        filters=weights(16, 8, 1, 1, 1),
+        matrix=weights(8, 5),
+    ).SerializeToString()
+    feeds = {"x": floats(2, 8, 3, 4, 5)}
+    assert_close(corten.InferenceSession(model).run(None, feeds), peer(model).run(None, feeds))
 
 
 @pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])

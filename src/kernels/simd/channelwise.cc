@@ -45,8 +45,9 @@ HWY_INLINE void fold_taps(const WindowArgs& args, float start, const Step& step,
     // Vectors that share a cache line share their pointers too.
     int64_t done = 0;
     if constexpr (sizeof(T) == 4 && 2 * kLanes == kPanelCols) {
-      for (; done + 2 * kLanes <= args.channels; done += 2 * kLanes)
+      for (; done + 2 * kLanes <= args.channels; done += 2 * kLanes) {
         fold.template operator()<2>(done, WholeVector());
+      }
     }
     for_vectors(done, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
       fold.template operator()<1>(at, access);

@@ -104,8 +104,9 @@ void multiply_shallow(const GemmArgs& shared_args) {
     const int64_t rows = HWY_MIN(kRows, args.rows - first);
     for (int64_t row = 0; row < kRows; ++row) {
       const float* a = args.a[first + HWY_MIN(row, rows - 1)];
-      for (int64_t step = 0; step < args.depth; ++step)
+      for (int64_t step = 0; step < args.depth; ++step) {
         factors[step * kRows + row] = splat(a[step]);
+      }
     }
     const auto take = [&]<int kVectors>(const auto& patch) CORTEN_INLINE_LAMBDA {
       Float sums[kRows][kVectors];

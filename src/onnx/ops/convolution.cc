@@ -177,8 +177,9 @@ Vals conv_transpose(Call& call) {
     parts = without_empty_taps(parts[0], window);
   }
   Vals results;
-  for (const Phases& part : parts)
+  for (const Phases& part : parts) {
     results.push_back(convolve_phases(x, part, call.optional(2), groups));
+  }
   Val y = interleave_phases(concat(results, 1), window, groups, outputs);
   for (int index = 0; index < axes; ++index) {
     y = crop_or_pad(y, index + 2, starts[index], sizes[index]);
