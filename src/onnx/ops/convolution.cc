@@ -101,8 +101,9 @@ Val convolve_phases(Val x, Phases phases, Val bias, int64_t groups) {
     bias = broadcast_to(reshape(bias, {groups, 1, shape[1 + axes]}),
                         {groups, graph::product(shape, 1, 1 + axes), shape[1 + axes]});
   }
-  for (int merged = 0; merged <= axes; ++merged)
+  for (int merged = 0; merged <= axes; ++merged) {
     phases.weights = merge_with_next(phases.weights, 0);
+  }
   return with_bias(conv(x, phases.weights, phases.window, groups), bias);
 }
 
