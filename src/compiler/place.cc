@@ -112,6 +112,10 @@ std::optional<Place> Place::reshaped(const Shape& shape) const {
   return run + 1 == runs.size() ? std::optional(result) : std::nullopt;
 }
 
+Place dense_in(const Place& buffer, const Shape& shape) {
+  return {buffer.buffer, buffer.type, 0, shape, dense_strides(shape)};
+}
+
 Place split_axis(Place place, int axis, Dim outer, Dim inner) {
   place.dims[axis] = inner;
   place.dims.insert(place.dims.begin() + axis, outer);

@@ -48,6 +48,9 @@ struct Place {
   std::optional<Place> reshaped(const Shape& shape) const;
 };
 
+// A dense tensor of this shape at the start of the same buffer.
+Place dense_in(const Place& buffer, const Shape& shape);
+
 // Replaces an axis by two, the inner one of size `inner`.
 Place split_axis(Place place, int axis, Dim outer, Dim inner);
 Place move_axis(const Place& place, int from, int to);

@@ -60,7 +60,7 @@ void Scheduler::schedule_nodes(const Region& region) {
 Place Scheduler::deliver(const Value* result, int64_t parameter) {
   Place place = place_of(result);
   const ScheduledBuffer& home = result_.buffers[place.buffer];
-  const bool is_late = std::ranges::any_of(place.dims, [](Dim size) { return size.facts().late; });
+  const bool is_late = has_late_size(place.dims);
   const bool fills_it = home.kind == Kind::kTemporary && place.offset == 0 && place.is_dense() &&
                         place.bytes() == home.bytes && home.in_slot() == is_late;
   if (!fills_it && !homes_.contains(result)) {
@@ -215,7 +215,7 @@ Place Scheduler::reshaped(const Place& source, const Shape& shape) {
   if (auto view = source.reshaped(shape)) return *std::move(view);
   const Place copied = copy_of(source);
   reshaped_copies_.insert(copied.buffer);
-  return {copied.buffer, copied.type, 0, shape, dense_strides(shape)};
+  return dense_in(copied, shape);
 }
 
 Place Scheduler::place(const op::Literal& literal) {

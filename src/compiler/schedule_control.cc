@@ -7,10 +7,6 @@ namespace {
 using Kind = BufferInfo::Kind;
 
 // The start of `buffer`, seen as a dense tensor.
-Place dense_in(const Place& buffer, const Shape& shape) {
-  return {buffer.buffer, buffer.type, 0, shape, dense_strides(shape)};
-}
-
 void assign_differences(action::Assign& assign, const Shape& symbols, const Shape& values) {
   for (size_t axis = 0; axis < symbols.size(); ++axis) {
     if (symbols[axis] != values[axis] && symbols[axis].facts().late) {
@@ -92,8 +88,7 @@ void Scheduler::carry_over(const op::Loop& loop, const std::vector<Place>& carri
     // A result that is, or is a view of, a carried value would be overwritten while it is read.
     const bool is_at_risk =
         result != carried[index] && std::ranges::contains(carried, result.buffer, &Place::buffer);
-    const auto is_late = [](Dim value) { return value.facts().late; };
-    const bool may_move = is_late(result.offset) || std::ranges::any_of(result.strides, is_late) ||
+    const bool may_move = result.offset.facts().late || has_late_size(result.strides) ||
                           result.dims != carried[index].dims;
     if (is_at_risk || (may_move && (result.offset != 0 || !result.is_dense()))) {
       result = copy_of(result);

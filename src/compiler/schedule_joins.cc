@@ -8,10 +8,6 @@ namespace {
 
 using Kind = BufferInfo::Kind;
 
-bool has_late_size(const Value* value) {
-  return std::ranges::any_of(value->shape, [](Dim size) { return size.facts().late; });
-}
-
 // Whether it joins the channels of images that are known to be of one size before any is made.
 // Outside branches and loops, binding checks that.
 bool joins_channels(const Node& node, bool is_checked_by_binding) {
@@ -20,7 +16,7 @@ bool joins_channels(const Node& node, bool is_checked_by_binding) {
   return std::ranges::all_of(node.inputs, [&](const Value* part) {
     Shape shape = node.outputs[0]->shape;
     shape[1] = part->dim(1);
-    return part->dim(1).is_constant() && !has_late_size(part) &&
+    return part->dim(1).is_constant() && !has_late_size(part->shape) &&
            (is_checked_by_binding || part->shape == shape);
   });
 }
@@ -31,9 +27,7 @@ Place in_sizes_of(const Value* part, const Place& whole) {
   Place pixels = whole;
   pixels.dims = part->shape;
   pixels.dims[1] = whole.dims[1];
-  pixels = pixels.permuted(order);
-  pixels.strides = dense_strides(pixels.dims);
-  return pixels.permuted(inverse(order));
+  return dense_in(whole, pixels.permuted(order).dims).permuted(inverse(order));
 }
 
 // One with fewer channels may be made in planes.
@@ -80,8 +74,9 @@ void Scheduler::find_shares(const Region& region) {
   for (size_t index = region.nodes.size(); index-- > 0;) {
     const Node& node = *region.nodes[index];
     if (!joins_channels(node, node_ == nullptr) ||
-        std::ranges::none_of(node.inputs, is_wide_convolution))
+        std::ranges::none_of(node.inputs, is_wide_convolution)) {
       continue;
+    }
     const auto is_free = [&](const Value* image) {
       return image->producer != nullptr && image->producer->region == node.region &&
              !final_results_.contains(image) && !homes_.contains(image);
@@ -118,7 +113,7 @@ void Scheduler::find_nests(const Region& region) {
   const auto is_free = [&](const Value* value) {
     const auto share = shares_.find(value);
     return !homes_.contains(value) && (share == shares_.end() || !share->second.is_image) &&
-           !has_late_size(value);
+           !has_late_size(value->shape);
   };
   for (const Node* node : region.nodes) {
     const auto* concat = node->as<op::Concat>();

@@ -28,6 +28,10 @@ inline Shape leading(const Shape& shape, size_t dropped) {
   return {shape.begin(), shape.end() - static_cast<int>(dropped)};
 }
 
+inline bool has_late_size(const Shape& shape) {
+  return std::ranges::any_of(shape, [](Dim size) { return size.facts().late; });
+}
+
 class Scheduler {
  public:
   explicit Scheduler(bool optimizes) : optimizes_(optimizes) {}
