@@ -10,6 +10,7 @@ Image compile(Graph& graph, const Settings& settings) {
     if (settings.precision_of) lower_precision(graph, settings.precision_of);
     hoist_maps(graph);
     finish_in_registers(graph);
+    normalize_images_in_place(graph);
     fold_constants(graph, true);
     fuse_elementwise(graph);
     turn_vector_products(graph);

@@ -18,13 +18,6 @@ Val emit_in_place_of(const Value* old, Product& product) {
   return product.emit();
 }
 
-bool is_finite(Val x) {
-  for (int64_t index = 0; x->data && index < x->count().constant(); ++index) {
-    if (!std::isfinite(*element_of(x, index))) return false;
-  }
-  return x->data.has_value();
-}
-
 // Each returns whether the operation found a place.
 bool add(Product& product, Val other) {
   auto& slots = product.slots;
@@ -240,6 +233,13 @@ const Node* absorber(const Value* value, const Node& user) {
                  node->region == user.region && value->shape == user.outputs[0]->shape
              ? node
              : nullptr;
+}
+
+bool is_finite(Val x) {
+  for (int64_t index = 0; x->data && index < x->count().constant(); ++index) {
+    if (!std::isfinite(*element_of(x, index))) return false;
+  }
+  return x->data.has_value();
 }
 
 bool varies_only_along(Val x, const Shape& whole, int axis) {

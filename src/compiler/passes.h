@@ -28,14 +28,20 @@ void hoist_maps(Graph& graph);
 // Moves a scale, a bias, an addend, bounds and quantizing into the product or norm before them.
 void finish_in_registers(Graph& graph);
 
+// Turns the instance and group norms of channels-last images into moments and a map.
+void normalize_images_in_place(Graph& graph);
+
 // Merges the elementwise work that is left, and hangs it on the products before it.
 void fuse_elementwise(Graph& graph);
 
-// Computes a row times a transposed, computed matrix as that matrix times a column.
+// Computes a few rows times a transposed, computed matrix as that matrix times as many columns.
 void turn_vector_products(Graph& graph);
 
 // The node that makes `value`, if `user` is all that it serves and has its shape.
 const Node* absorber(const Value* value, const Node& user);
+
+// Whether it is a constant without an infinity or NaN.
+bool is_finite(Val x);
 
 // Whether `x` is one element, or has one for each index along an axis of `whole` and no more.
 bool varies_only_along(Val x, const Shape& whole, int axis);

@@ -1,7 +1,8 @@
-// Convolution and pooling on channels-last images.
+// Convolution, pooling and moments on channels-last images.
 #include "compiler/scheduler.h"
 #include "compiler/windows.h"
 #include "compiler/winograd_choice.h"
+#include "kernels/moments.h"
 #include "kernels/winograd.h"
 
 namespace corten::compiler {
@@ -42,7 +43,7 @@ Place Scheduler::padded_pixels(const Place& image, Window& window) {
 void Scheduler::use_winograd(Call& call, const op::Conv& conv,
                              std::span<const op::WindowAxis> window) {
   const Place packed = call.operands[2];
-  if (!optimizes_ || call.kernel != KernelId::kConv || conv.groups != 1 ||
+  if (!optimizes_ || call.kernel != KernelId::kConv ||
       result_.buffers[packed.buffer].kind != BufferInfo::Kind::kConstant) {
     return;
   }
@@ -53,11 +54,14 @@ void Scheduler::use_winograd(Call& call, const op::Conv& conv,
     const auto [found, is_new] = packed_.try_emplace(key);
     if (is_new) {
       found->second = new_buffer(BufferInfo::Kind::kConstant, packed.type,
-                                 {positions, panels, steps, kPanelCols});
+                                 {conv.groups * positions, panels, steps, kPanelCols});
       ScheduledBuffer& buffer = result_.buffers[found->second.buffer];
       buffer.argument = packed.buffer;
-      buffer.function = [=](std::byte* to, const std::byte* from) {
-        transform(reinterpret_cast<const float*>(from), kernels::as<float>(to));
+      buffer.function = [=, groups = conv.groups](std::byte* to, const std::byte* from) {
+        for (int64_t cols = 0; cols < groups * panels * kPanelCols; cols += panels * kPanelCols) {
+          transform(reinterpret_cast<const float*>(from) + cols * depth,
+                    kernels::as<float>(to) + cols * positions * steps);
+        }
       };
     }
     call.label.insert(0, "winograd_");
@@ -204,6 +208,21 @@ Place Scheduler::place(const op::Pool& pool) {
               {reshaped(out.permuted(order), {1, shape[0] * product(shape, 2), shape[1]}), image},
               joined(window_params(pool.window, shape), {static_cast<int64_t>(pool.op)}),
               label});
+  return out;
+}
+
+Place Scheduler::place(const op::Moments& moments) {
+  const Place image = input(0);
+  const Shape shape = {image.dims[0], product(image.dims, 2), image.dims[1]};
+  const Place pixels =
+      with_dense_rows(reshaped(image.permuted(channels_last(image.rank())), shape));
+  const Place blocks = new_temporary(
+      image.type, {shape[0], ceil_div(shape[1], kernels::kMomentPixels), 3, shape[2]});
+  run({KernelId::kBlockMoments, {blocks, pixels}});
+  Place out = new_output();
+  run({KernelId::kGroupMoments,
+       {out, blocks},
+       {shape[1], moments.groups, float_param(moments.epsilon)}});
   return out;
 }
 

@@ -88,6 +88,7 @@ class Scheduler {
   Place place(const op::Softmax& softmax);
   Place place(const op::LogSoftmax& softmax);
   Place place(const op::Norm& norm);
+  Place place(const op::Moments& moments);
   Place place(const op::Range& range);
   Place place(const op::MatMul& matmul);
   Place place(const op::Conv& conv);

@@ -173,6 +173,8 @@ Val gather_tuples(Val x, Val indices, int axis);
 Val take_along(Val x, Val indices, int axis);
 
 Val scatter(Val x, Val tuples, Val updates, std::optional<MapOp> combine = {});
+// The reverse of take_along.
+Val put_along(Val x, Val indices, Val updates, int axis, std::optional<MapOp> combine = {});
 Val nonzero(Val x);
 
 // The indices of the best `count` along an axis. Equal elements keep their order.

@@ -25,6 +25,28 @@ Shape picked_shape(Val x, Val indices, int axis) {
   return shape;
 }
 
+// Indices that are spread over the whole of the last axes of `x` pick slices instead of elements.
+// Returns them without those axes.
+Val without_repeats(Val x, Val indices, int axis) {
+  if (indices->rank() != x->rank()) {
+    fail(ErrorKind::kShape, "indices of shape ", indices->shape, " do not suit a tensor of shape ",
+         x->shape);
+  }
+  const auto repeats_along = [&](int from_end) {
+    const Value* source = indices.get();
+    while (source->producer != nullptr && source->producer->as<op::Broadcast>() != nullptr) {
+      source = source->producer->inputs[0];
+    }
+    return (source->rank() < -from_end || source->dim(from_end) == 1) &&
+           indices->dim(from_end) == x->dim(from_end) && x->dim(from_end) != 0;
+  };
+  Val once = indices;
+  for (int last = -1; once->rank() > axis + 1 && repeats_along(last); --last) {
+    once = drop_axes(slice(once, -1, 0, 1), {once->rank() - 1});
+  }
+  return once;
+}
+
 }  // namespace
 
 Val coordinates(Graph& graph, const Shape& shape, int axis) {
@@ -80,11 +102,8 @@ Val gather_tuples(Val x, Val indices, int axis) {
 }
 
 Val take_along(Val x, Val indices, int axis) {
-  if (indices->rank() != x->rank()) {
-    fail(ErrorKind::kShape, "indices of shape ", indices->shape, " do not suit a tensor of shape ",
-         x->shape);
-  }
   axis = resolve_axis(axis, x->rank());
+  indices = without_repeats(x, indices, axis);
   Shape whole = indices->shape;
   whole[axis] = x->shape[axis];
   if (whole == x->shape) {
@@ -106,6 +125,11 @@ Val scatter(Val x, Val indices, Val updates, std::optional<MapOp> combine) {
   require(x.graph(), either(less(0, x->count()), equal(inputs[2]->count(), 0)),
           "cannot write into the empty shape ", x->shape);
   return cast(emit(x.graph(), op::Scatter{combine}, inputs, type, x->shape), x->type);
+}
+
+Val put_along(Val x, Val indices, Val updates, int axis, std::optional<MapOp> combine) {
+  axis = resolve_axis(axis, x->rank());
+  return scatter(x, element_tuples(without_repeats(x, indices, axis), axis), updates, combine);
 }
 
 Val nonzero(Val x) {

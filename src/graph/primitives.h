@@ -114,6 +114,13 @@ struct Norm {
   bool is_by_row = false;  // both vary along the last axis but one, instead of the last
 };
 
+// From [images, channels, spatial axes] to [3, images, channels]: the centre, the factor and the
+// offset for which (x - centre) * factor + offset is the norm over each group of channels.
+struct Moments {
+  int64_t groups;
+  float epsilon;
+};
+
 // Turns the last axis into a pair: the least and the greatest of 0 and its elements, or else the
 // scale and the zero that spread that range over uint8.
 struct Range {
@@ -222,6 +229,6 @@ using Primitive =
                  op::Slice, op::Concat, op::Pad, op::Gather, op::NonZero, op::Reduce, op::Softmax,
                  op::Norm, op::MatMul, op::Conv, op::Pool, op::Attention, op::ReadDim, op::Require,
                  op::If, op::Loop, op::Reinterpret, op::Scatter, op::TopK, op::Suppress,
-                 op::Accumulate, op::Draw, op::Range, op::LogSoftmax, op::Blend>;
+                 op::Accumulate, op::Draw, op::Range, op::LogSoftmax, op::Blend, op::Moments>;
 
 }  // namespace corten::graph

@@ -1,5 +1,6 @@
 #include "kernels/axis_winograd.h"
 
+#include "kernels/by_group.h"
 #include "kernels/catalog.h"
 
 namespace corten::kernels {
@@ -217,4 +218,4 @@ void AxisWinograd::transform_outputs(Data data, int64_t strip, Tiles tiles,
 
 }  // namespace corten::kernels
 
-CORTEN_DEFINE_KERNEL(axis_winograd_conv, AxisWinograd);
+CORTEN_DEFINE_KERNEL(axis_winograd_conv, ByGroup<corten::kernels::AxisWinograd>);

@@ -23,6 +23,8 @@
   X(kReduce, reduce)                   \
   X(kSoftmax, softmax)                 \
   X(kNorm, norm)                       \
+  X(kBlockMoments, block_moments)      \
+  X(kGroupMoments, group_moments)      \
   X(kRange, range)                     \
   X(kMatMul, matmul)                   \
   X(kWideMatMul, wide_matmul)          \

@@ -24,7 +24,7 @@ auto ranking(const T* values, bool largest_first) {
 // 64-bit type. Parameter: whether the largest are best.
 class TopK {
  public:
-  explicit TopK(const Request& request) : largest_(kLargest[request.isa]) {
+  explicit TopK(const Request& request) : reduce_(kReduce[request.isa]) {
     expect(request.operands.size() == 2 && request.params.size() == 1);
     const View& output = request.operands[0];
     const View& input = request.operands[1];
@@ -37,6 +37,12 @@ class TopK {
     largest_first_ = request.params[0] != 0;
     split_ = Split(input.dim(0), 2 * static_cast<double>(input.count()), request.threads);
     scratch_.add<int64_t>(length_);
+    bests_at_ = scratch_.add<float>(length_);
+    // This evens out the work of ranking the columns, and that of searching k of them.
+    const double balanced =
+        std::sqrt(static_cast<double>(length_) * static_cast<double>(kept_) / 3);
+    columns_ = round_up(std::max(static_cast<int64_t>(balanced), kept_ + kept_ / 2), 8);
+    if (2 * columns_ > length_) columns_ = 0;
   }
 
   Work work() const { return {split_.tasks(), scratch_.bytes()}; }
@@ -52,17 +58,6 @@ class TopK {
   }
 
  private:
-  static constexpr int64_t kRun = 32;
-
-  // Passes over whole runs that have nothing better, but never over the last element.
-  int64_t skip_worse(const float* values, int64_t index, float worst) const {
-    while (largest_ != nullptr && largest_first_ && index + kRun < length_ &&
-           largest_({values + index, 0, 1, kRun, false}) <= worst) {
-      index += kRun;
-    }
-    return index;
-  }
-
   // A number that orders as `ranking` does, the best highest, above the complement of the index.
   uint64_t key_of(float value, int64_t index) const {
     const auto bits = std::bit_cast<uint32_t>(value);
@@ -72,41 +67,62 @@ class TopK {
     return uint64_t{largest_first_ ? rank : ~rank} << 32 | ~static_cast<uint32_t>(index);
   }
 
-  // A few of the best are kept in order, and each newcomer passes along them without a branch.
-  void rank_floats(Data data, int64_t task, std::byte* scratch) const {
-    constexpr int64_t kMostInserted = 48;
-    if (length_ > UINT32_MAX || (kept_ > kMostInserted && kept_ * 16 < length_)) {
-      return rank_rows<float>(data, task, scratch);
-    }
-    auto* best = as<uint64_t>(scratch);
+  // Moves the best keys to the front, in order. Few are sorted by insertion, without a branch.
+  void sort_best(uint64_t* keys, int64_t count) const {
+    constexpr int64_t kMostInserted = 24;
     const int64_t kept = kept_;
-    const int64_t length = length_;
-    for (int64_t row = split_.begin(task); row < split_.end(task); ++row) {
-      const float* values = as<float>(data[1]) + row * length;
-      if (kept > kMostInserted) {
-        for (int64_t index = 0; index < length; ++index) best[index] = key_of(values[index], index);
-        std::nth_element(best, best + kept - 1, best + length, std::greater());
-        std::sort(best, best + kept, std::greater());
-      } else {
-        std::fill_n(best, kept, 0);
-        const auto insert = [&](int64_t index) {
-          uint64_t key = key_of(values[index], index);
-          for (int64_t place = 0; place < std::min(kept, index + 1); ++place) {
-            key = std::min(key, std::exchange(best[place], std::max(key, best[place])));
-          }
-          return values[~static_cast<uint32_t>(best[std::min(kept - 1, index)])];
-        };
-        // Early on, so many get in that asking first would only mislead the branch predictor.
-        float worst = 0;
-        int64_t index = 0;
-        for (; index < std::min(length, kept + 12); ++index) worst = insert(index);
-        for (; index < length; ++index) {
-          if (index % kRun == 0) index = skip_worse(values, index, worst);
-          if (largest_first_ ? values[index] <= worst : values[index] >= worst) continue;
-          worst = insert(index);
-        }
+    if (kept > kMostInserted) {
+      std::nth_element(keys, keys + kept - 1, keys + count, std::greater());
+      std::sort(keys, keys + kept, std::greater());
+      return;
+    }
+    for (int64_t index = 1; index < count; ++index) {
+      uint64_t key = keys[index];
+      if (index > 8 * kept && key < keys[kept - 1]) continue;
+      for (int64_t place = 0; place < std::min(kept, index); ++place) {
+        key = std::min(key, std::exchange(keys[place], std::max(key, keys[place])));
       }
-      std::transform(best, best + kept, as<int64_t>(data[0]) + row * kept,
+      keys[index] = key;
+    }
+  }
+
+  // Lays the row out as a matrix, and lists the keys that may be among the best. The best of each
+  // column is found by vectors, and an element that k of those beat is out. Returns their number.
+  int64_t find_candidates(const float* values, float* bests, uint64_t* keys) const {
+    const int64_t columns = columns_;
+    const int64_t whole = columns > 0 ? length_ / columns * columns : 0;
+    for (int64_t first = 0; first < columns; first += kMaxReducedAcross) {
+      reduce_({largest_first_ ? ReduceOp::kMax : ReduceOp::kMin, DType::kFloat32,
+               reinterpret_cast<std::byte*>(bests + first),
+               reinterpret_cast<const std::byte*>(values + first),
+               std::min(kMaxReducedAcross, columns - first), whole / columns, columns});
+    }
+    // An index that is past all others makes a key that its equals are not below.
+    for (int64_t col = 0; col < columns; ++col) keys[col] = key_of(bests[col], UINT32_MAX);
+    if (columns > 0) sort_best(keys, columns);
+    const uint64_t least = columns > 0 ? keys[kept_ - 1] : 0;
+    int64_t count = 0;
+    const auto take = [&](int64_t index, int64_t end, int64_t step) {
+      for (; index < end; index += step) {
+        const uint64_t key = keys[count] = key_of(values[index], index);
+        count += key >= least ? 1 : 0;
+      }
+    };
+    for (int64_t col = 0; col < columns; ++col) {
+      // A minimum of NaN hides the column's numbers.
+      if (key_of(bests[col], 0) >= least || std::isnan(bests[col])) take(col, whole, columns);
+    }
+    take(whole, length_, 1);
+    return count;
+  }
+
+  void rank_floats(Data data, int64_t task, std::byte* scratch) const {
+    if (length_ > UINT32_MAX) return rank_rows<float>(data, task, scratch);
+    auto* keys = as<uint64_t>(scratch);
+    for (int64_t row = split_.begin(task); row < split_.end(task); ++row) {
+      sort_best(keys, find_candidates(as<float>(data[1]) + row * length_,
+                                      as<float>(scratch + bests_at_), keys));
+      std::transform(keys, keys + kept_, as<int64_t>(data[0]) + row * kept_,
                      [](uint64_t key) { return ~static_cast<uint32_t>(key); });
     }
   }
@@ -124,9 +140,6 @@ class TopK {
         std::make_heap(order, order + held, is_better);
         T worst = values[*order];
         for (int64_t index = held, end = length_; index < end; ++index) {
-          if constexpr (std::is_same_v<T, float>) {
-            if (index % kRun == 0) index = skip_worse(values, index, worst);
-          }
           if ((largest_first_ ? values[index] <= worst : values[index] >= worst) ||
               !is_better(index, *order)) {
             continue;
@@ -142,10 +155,12 @@ class TopK {
     }
   }
 
-  LargestFn* largest_;
+  ReduceFn* reduce_;
   DType type_;
   int64_t kept_;
   int64_t length_;
+  int64_t columns_;  // or 0 if every element is a candidate
+  int64_t bests_at_;
   bool largest_first_;
   Split split_;
   ScratchLayout scratch_;

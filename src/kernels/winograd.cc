@@ -1,5 +1,6 @@
 #include "kernels/winograd.h"
 
+#include "kernels/by_group.h"
 #include "kernels/catalog.h"
 #include "kernels/conv.h"
 #include "kernels/tile_products.h"
@@ -234,4 +235,4 @@ class Winograd {
 }  // namespace
 }  // namespace corten::kernels
 
-CORTEN_DEFINE_KERNEL(winograd_conv, Winograd);
+CORTEN_DEFINE_KERNEL(winograd_conv, ByGroup<corten::kernels::Winograd>);

@@ -23,4 +23,7 @@ std::vector<WindowAxis> sliding_window(Call& call, const Ints& taps);
 // From the attribute, or else from the shape of the weights in this input.
 Ints filter_taps(Call& call, size_t weights = 1);
 
+// Adds one number to each channel of an image, unless `bias` is null.
+inline Val with_bias(Val y, Val bias) { return bias ? y + along(bias, 1, y->rank()) : y; }
+
 }  // namespace corten::onnx

@@ -160,6 +160,35 @@ TEST(Fusion, AttentionNeedsItsWeightsToItself) {
   }
 }
 
+// As in Swin, whose windows each have a mask, and whose heads each have a bias and a scale.
+TEST(Fusion, AttentionTakesSeveralMasksAndRegroupedHeads) {
+  enum Variant : uint8_t { kPlain, kScaledByHead, kSharedKeys, kScaledByKey, kScaledLast, kCount };
+  for (int variant = kPlain; variant < kCount; ++variant) {
+    Trial t(variant);
+    const std::string keys =
+        variant == kSharedKeys ? t.feed({1, 3, 5, 7}, 0) : t.feed({8, 3, 5, 7}, 1);
+    std::string y = t.op("MatMul", {t.feed({8, 3, 6, 5}, 1), keys});
+    if (variant == kScaledByHead) y = t.op("Mul", {y, t.weights({3, 1, 1})});
+    if (variant == kScaledByKey) y = t.op("Mul", {y, t.weights({7})});
+    y = t.op("Add", {t.weights({3, 6, 7}), y});
+    if (variant == kScaledLast) y = t.op("Mul", {y, t.weights({3, 1, 1})});
+    y = t.op("Add", {t.op("Reshape", {y, t.ints({-1, 4, 3, 6, 7})}), t.weights({4, 1, 6, 7})});
+    y = t.op("Softmax", {t.op("Reshape", {y, t.ints({-1, 3, 6, 7})})});
+    t.check(t.op("MatMul", {y, t.feed({8, 3, 7, 9}, 1)}));
+    EXPECT_EQ(has(operations(load(t.model())), "attention"), variant <= kScaledByHead) << variant;
+  }
+}
+
+TEST(Fusion, AFewRowsTurnInsteadOfTheMatrixThatTheyMeet) {
+  for (const int64_t rows : {1, 4, 16}) {
+    Trial t(rows);
+    const std::string matrix =
+        t.op("Transpose", {t.feed({3, 50, 32}, 2)}, {{"perm", Ints{0, 2, 1}}});
+    const std::string y = t.op("MatMul", {t.feed({3, rows, 32}, 1), matrix});
+    t.check(t.op("Mul", {t.op("Sigmoid", {y}), t.weights({50})}));
+  }
+}
+
 TEST(Fusion, AnEpilogueKeepsTheOrderOfItsOperations) {
   EXPECT_EQ(compiled([](GraphWriter& g, const std::string& x) {
               const std::string y =

@@ -125,6 +125,54 @@ TEST(Kernels, WinogradConvolution) {
   }
 }
 
+TEST(Kernels, WinogradInGroups) {
+  for (uint32_t seed = 0; seed < 12; ++seed) {
+    Trial t(seed);
+    const int groups = t.random.pick({2, 3, 12});
+    const int64_t channels = t.random.between(16, 24);
+    const int64_t outputs = groups * t.random.between(17, 40);
+    const int64_t stride = 1 + seed % 2;
+    const int64_t side = t.random.pick({7, 13});
+    const std::string x = t.feed({2, groups * channels, side * stride, side * stride});
+    if (seed % 3 == 0) t.inputs[0].values<float>().back() = INFINITY;
+    const std::string y =
+        t.op("Conv", {x, t.constant(t.random.floats({outputs, channels, 3, 3}, 0.1F))},
+             {{"group", groups}, {"strides", Ints(2, stride)}, {"pads", Ints(4, 1)}});
+    t.check(t.finish(y, {2, outputs, side, side}, {outputs, 1, 1}), 2e-5);
+    EXPECT_TRUE(join(operations(load(t.model()))).contains("winograd_conv"));
+  }
+}
+
+// The convolution is exact, so that an offset tries the norm alone.
+TEST(Kernels, NormsOfChannelsLastImages) {
+  for (uint32_t seed = 0; seed < 36; ++seed) {
+    Trial t(seed);
+    const int64_t groups = t.random.pick({1, 2, 9, 32});
+    const int64_t channels = groups * (seed % 3 == 0 && groups > 8 ? 1 : t.random.between(8, 11));
+    const Ints shape = {t.random.between(1, 2), channels, t.random.between(1, 40),
+                        t.random.between(2, 20)};
+    const std::string x = t.feed(shape);
+    for (float& value : t.inputs[0].values<float>()) value += seed % 4 == 0 ? 1e5F : 0;
+    if (seed % 5 == 0) t.inputs[0].values<float>().back() = NAN;
+    const Tensor ones = Tensor::zeros(kFloat32, {channels, 1, 1, 1});
+    std::ranges::fill(ones.values<float>(), 1);
+    const std::string image =
+        t.op("Conv", {x, t.constant(ones)}, {{"group", static_cast<int>(channels)}});
+    std::string y;
+    if (seed % 2 == 0) {  // as PyTorch writes it
+      const std::string rows = t.op("Reshape", {image, t.ints({0, groups, -1})});
+      y = t.op("InstanceNormalization", {rows, t.weights({groups}), t.weights({groups})});
+      y = t.op("Mul", {t.op("Reshape", {y, t.op("Shape", {image})}), t.weights({channels, 1, 1})});
+    } else {
+      y = t.op("InstanceNormalization", {image, t.weights({channels}), t.weights({channels})});
+    }
+    t.check(t.finish(y, shape, {channels, 1, 1}));
+    const Names steps = operations(load(t.model()));
+    EXPECT_EQ(std::ranges::count(steps, "block_moments"), 1) << join(steps);
+    EXPECT_LE(std::ranges::count(steps, "copy"), 2) << join(steps);
+  }
+}
+
 TEST(Kernels, WinogradOnImagesLargerThanTheCache) {
   Trial t(0);
   const std::string y =

@@ -48,15 +48,19 @@ def weights(*shape):
 def test_transposed_convolution(seed):
     random = np.random.default_rng(seed)
     axes, groups = random.integers(1, 4, 2).tolist()
-    taps, strides, dilations = (random.integers(1, top, axes).tolist() for top in (6, 4, 3))
+    taps, strides, dilations = (random.integers(1, top, axes).tolist() for top in (6, 5, 4))
     outputs = 2
-    if seed % 2:  # enough for phases to run apart
+    if seed % 2:
         groups, outputs, dilations[0] = 1, 17, 1
+    if seed % 5 == 0:  # too many phases to run apart
+        strides[-1] = 70
+    x = floats(2, 3 * groups, *[9] * axes)
+    x.flat[random.integers(0, x.size, 2)] = np.nan, np.inf  # each reaches only its own window
     spans = np.multiply(np.subtract(taps, 1), dilations) + 1
     check(
         "ConvTranspose",
         [
-            floats(2, 3 * groups, *[9] * axes),
+            x,
             weights(3 * groups, outputs, *taps),
             weights(outputs * groups),
         ],
@@ -309,7 +313,9 @@ def test_model_local_functions():
 
 
 @pytest.mark.parametrize("largest", [0, 1])
-@pytest.mark.parametrize(("length", "k"), [(1, 1), (5, 5), (40, 3), (700, 48), (90, 60), (999, 49)])
+@pytest.mark.parametrize(
+    ("length", "k"), [(1, 1), (5, 5), (40, 3), (700, 24), (90, 60), (999, 49), (9001, 200)]
+)
 def test_top_k_ranks_ties_by_index_and_nan_highest(length, k, largest):
     """Against a stable sort, since ONNX Runtime has no order for NaN."""
     random = np.random.default_rng(length)
@@ -358,3 +364,21 @@ def test_gather_elements_along_each_axis(axis, sizes):
     indices[-1, -1, -1] = x.shape[axis]
     with pytest.raises(corten.Error, match=f"index {x.shape[axis]} is out of range"):
         session.run(None, {"x": x, "at": indices})
+
+
+@pytest.mark.parametrize("spread", ["Expand(at, shape)", "Tile(at, repeats)"])
+@pytest.mark.parametrize(("axis", "once"), [(0, (9, 1, 1)), (0, (9, 4, 1)), (1, (5, 9, 1))])
+def test_indices_that_repeat_along_the_last_axes(axis, once, spread):
+    shape = np.array([5, 4, 20])
+    shape[axis] = 9
+    model = parse(
+        f"""g (float[5, 4, 20] x, int64{list(once)} at) => (float[?, ?, ?] y, float[?, ?, ?] z) {{
+            all = {spread}
+            y = GatherElements<axis = {axis}>(x, all)
+            z = ScatterElements<axis = {axis}, reduction = "add">(x, all, y)
+        }}""",
+        shape=shape,
+        repeats=shape // once,
+    ).SerializeToString()
+    feeds = {"x": floats(5, 4, 20), "at": np.random.default_rng(0).integers(-4, 4, once)}
+    assert_close(corten.InferenceSession(model).run(None, feeds), peer(model).run(None, feeds), 0)

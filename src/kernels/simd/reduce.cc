@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/moments.h"
 #include "kernels/rows.h"
 #include "kernels/simd/vectors-inl.h"
 
@@ -221,6 +222,39 @@ void best_across(const float* in, int64_t* out, const ReduceArgs& args, float si
   std::copy_n(rows.begin(), args.count, out);
 }
 
+// The centre is the mean of the first pixels. Whatever the rest are, the squares around it then add
+// up to at most `pixels` / kRun + 1 times those around the true mean.
+void block_moments(const MomentArgs& shared_args) {
+  constexpr int64_t kRun = 16;
+  const auto [centres, in, pixels, channels, stride] = shared_args;
+  const int64_t sampled = HWY_MIN(kRun, pixels);
+  for_vectors(0, channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+    Float sum = splat(0);
+    for (int64_t pixel = 0; pixel < sampled; ++pixel) {
+      sum = hn::Add(sum, access.load(kTag, in + pixel * stride + at));
+    }
+    access.store(hn::Div(sum, splat(static_cast<float>(sampled))), kTag, centres + at);
+  });
+  float* sums = centres + channels;
+  float* squares = sums + channels;
+  std::fill_n(sums, 2 * channels, 0);
+  for (int64_t first = 0; first < pixels; first += kRun / 2) {
+    const int64_t end = HWY_MIN(first + kRun / 2, pixels);
+    for_vectors(0, channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      const Float centre = access.load(kTag, centres + at);
+      Float sum = splat(0);
+      Float square = splat(0);
+      for (int64_t pixel = first; pixel < end; ++pixel) {
+        const Float x = hn::Sub(access.load(kTag, in + pixel * stride + at), centre);
+        sum = hn::Add(sum, x);
+        square = hn::MulAdd(x, x, square);
+      }
+      access.store(hn::Add(sum, access.load(kTag, sums + at)), kTag, sums + at);
+      access.store(hn::Add(square, access.load(kTag, squares + at)), kTag, squares + at);
+    });
+  }
+}
+
 void reduce(const ReduceArgs& args) {
   const auto* in = reinterpret_cast<const float*>(args.in);
   const bool is_float = args.type == DType::kFloat32;
@@ -253,6 +287,7 @@ namespace corten::kernels {
 
 const Variants<DotFn> kDotRows = CORTEN_VARIANTS(nullptr, dot_rows);
 const Variants<LargestFn> kLargest = CORTEN_VARIANTS(nullptr, largest);
+const Variants<MomentFn> kBlockMoments = CORTEN_VARIANTS(moments_plain, block_moments);
 const Variants<ReduceFn> kReduce = CORTEN_VARIANTS(reduce_plain, reduce);
 const Variants<RangeFn> kRangeRows = CORTEN_VARIANTS(range_plain, range_rows);
 

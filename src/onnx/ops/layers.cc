@@ -143,12 +143,21 @@ Vals embed_normalization(Call& call) {
   return {norm(sum, -1, call.real("epsilon", 1e-12F), true) * call[5] + call[6], lengths, sum};
 }
 
+// `x` [images, channels, ..] as a normalised row for each group of its channels.
+Val normalized_groups(Call& call, Val x, Dim groups, Dim members) {
+  return norm(reshape(x, {x->dim(0), groups, members * graph::product(x->shape, 2)}), 2,
+              call.real("epsilon", 1e-5F), true);
+}
+
+// With the scale and the bias along its second axis, in the shape of the input.
+Vals scaled_and_shifted(Call& call, Val y) {
+  return {reshape(y * per_channel(call[1], y) + per_channel(call[2], y), call[0]->shape)};
+}
+
 Vals instance_normalization(Call& call) {
   const Val x = call[0];
   if (x->rank() < 3) fail(ErrorKind::kShape, "the shape ", x->shape, " has no spatial axes");
-  const Val y = norm(reshape(x, {x->dim(0), x->dim(1), graph::product(x->shape, 2)}), 2,
-                     call.real("epsilon", 1e-5F), true);
-  return {reshape(y * per_channel(call[1], y) + per_channel(call[2], y), x->shape)};
+  return scaled_and_shifted(call, normalized_groups(call, x, x->dim(1), 1));
 }
 
 Vals group_normalization(Call& call) {
@@ -158,12 +167,9 @@ Vals group_normalization(Call& call) {
   if (x->rank() < 2 || groups < 1) {
     fail(ErrorKind::kShape, groups, " groups do not suit the shape ", x->shape);
   }
-  const Val grouped = norm(
-      reshape(x, {x->dim(0), groups, floor_div(x->dim(1), groups), graph::product(x->shape, 2)}), 2,
-      call.real("epsilon", 1e-5F), true);
+  const Val rows = normalized_groups(call, x, groups, floor_div(x->dim(1), groups));
   // Before opset 21, the scale and bias are per group.
-  const Val y = call.opset() < 21 ? grouped : reshape(grouped, x->shape);
-  return {reshape(y * per_channel(call[1], y) + per_channel(call[2], y), x->shape)};
+  return scaled_and_shifted(call, call.opset() < 21 ? rows : reshape(rows, x->shape));
 }
 
 Vals lp_normalization(Call& call) {

@@ -16,10 +16,7 @@ std::optional<MapOp> combination(Call& call) {
 
 Vals scatter_elements(Call& call) {
   const int axis = resolve_axis(call.integer("axis", 0), call[0]->rank());
-  if (call[1]->rank() != call[0]->rank()) {
-    fail(ErrorKind::kShape, "indices of shape ", call[1]->shape, " do not suit ", call[0]->shape);
-  }
-  return {scatter(call[0], element_tuples(call[1], axis), call[2], combination(call))};
+  return {put_along(call[0], call[1], call[2], axis, combination(call))};
 }
 
 Vals tensor_scatter(Call& call) {

@@ -154,7 +154,8 @@ Vals tile(Call& call) {
     Shape joined = x->shape;
     spread.insert(spread.begin() + axis, repeats[axis]);
     joined[axis] = joined[axis] * repeats[axis];
-    x = reshape(broadcast_to(unsqueeze(x, axis), spread), std::move(joined));
+    x = x->shape[axis] == 1 ? broadcast_to(x, joined)
+                            : reshape(broadcast_to(unsqueeze(x, axis), spread), joined);
   }
   return {x};
 }
