@@ -22,17 +22,20 @@ HWY_INLINE Float add_term(Float sum, Float weight, Float x) {
 template <int kTaps>
 void blend_matrices(const BlendArgs args) {
   for (int64_t place = 0; place < args.count; ++place) {
-    const int64_t* indices = args.indices + place * kTaps;
-    const float* weights = args.weights + place * kTaps;
+    std::array<const float*, kTaps> sources;
+    Float weights[kTaps];
+    unrolled<kTaps>([&](int tap) CORTEN_INLINE_LAMBDA {
+      sources[tap] = args.in + args.indices[place * kTaps + tap] * args.in_step;
+      weights[tap] = splat(args.weights[place * kTaps + tap]);
+    });
     for (int64_t row = 0; row < args.rows; ++row) {
-      const float* in = args.in + row * args.in_row;
       float* out = args.out + place * args.out_step + row * args.out_row;
       for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
         Float sum = splat(-0.0F);
-        for (int64_t tap = 0; tap < kTaps; ++tap) {
-          sum = add_term(sum, splat(weights[tap]),
-                         access.load(kTag, in + indices[tap] * args.in_step + at));
-        }
+        unrolled<kTaps>([&](int tap) CORTEN_INLINE_LAMBDA {
+          sum =
+              add_term(sum, weights[tap], access.load(kTag, sources[tap] + row * args.in_row + at));
+        });
         access.store(sum, kTag, out + at);
       });
     }
@@ -69,10 +72,11 @@ bool blend_neighbours(const BlendArgs args) {
   const PartVector outputs{static_cast<size_t>(args.count)};
   for (int64_t row = 0; row < args.rows; ++row) {
     Float sum = splat(-0.0F);
-    for (const Tap& tap : taps) {
+    unrolled<kTaps>([&](int index) CORTEN_INLINE_LAMBDA {
+      const Tap& tap = taps[index];
       const Float near = tap.reach.load(kTag, tap.in + row * args.in_row);
       sum = add_term(sum, tap.weights, hn::TableLookupLanes(near, tap.lanes));
-    }
+    });
     outputs.store(sum, kTag, args.out + row * args.out_row);
   }
   return true;

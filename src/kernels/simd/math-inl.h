@@ -107,7 +107,7 @@ HWY_ALIGN inline constexpr auto kTailSeries = [] {
   return terms;
 }();
 
-// The chance that a standard normal value exceeds a >= 0, within 2e-7.
+// The chance that a standard normal value exceeds a >= 0, within 3e-7 / max(1, 2 a).
 HWY_INLINE Float normal_tail(Float a) {
   if constexpr (kLanes == 16) {  // a table then fits two registers, and a lookup is one instruction
     const Float place = at_most(hn::Mul(a, splat(kTailDensity)), splat(31));
@@ -124,10 +124,14 @@ HWY_INLINE Float normal_tail(Float a) {
     });
     return sum;
   } else {
-    // At the bound the exponent is -127, whose power is 0.
-    return two_to<true>(polynomial(at_most(a, splat(11.466F)), -1, -1.151112466, -0.4591311815,
-                                   -0.05275669563, 0.00745979692, -0.000444821339, -6.012698904e-05,
-                                   1.362890567e-05, -7.771198744e-07));
+    // Its square root, as a quotient that is 0 at the bound, takes half the time of an exponential.
+    const Float bounded = at_most(a, splat(6));
+    const Float root = hn::Div(
+        hn::Mul(hn::Sub(splat(6), bounded),
+                polynomial(bounded, -310.9155647, -28.9748938, 67.81002885, -15.06428405, 1)),
+        polynomial(bounded, -2638.206223, -858.6420543, 63.80214919, -174.7673786, 23.14655384,
+                   -7.268680394));
+    return hn::Mul(root, root);
   }
 }
 

@@ -68,22 +68,28 @@ void transform_tile_input(const TileInput args) {
   constexpr int kSide = kTile + 2;
   for_vectors(0, args.channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
     Float columns[kSide][kSide];
-    Float line[kSide];
-    for (int x = 0; x < kSide; ++x) {
-      for (int y = 0; y < kSide; ++y) {
-        line[y] = access.load(
-            kTag, args.pixels[(y * kSide + x) * args.pixel_step] + args.first_channel + at);
-      }
+    const float* const* top = args.pixels;
+    for (int x = 0; x < kSide; ++x, top += args.pixel_step) {
+      Float line[kSide];
+      unrolled<kSide>([&](int y) CORTEN_INLINE_LAMBDA {
+        line[y] = access.load(kTag, top[y * kSide * args.pixel_step] + args.first_channel + at);
+      });
       spread<kTile>(line, columns[x]);
+      // A tile is more streams than the hardware follows.
+      if (kLanes >= kPanelCols || at % kPanelCols != 0) continue;
+      unrolled<kSide>([&](int y) CORTEN_INLINE_LAMBDA {
+        __builtin_prefetch(top[y * kSide * args.pixel_step] + args.first_channel + at + kPanelCols);
+      });
     }
-    for (int y = 0; y < kSide; ++y) {
+    float* left = args.transformed + at;
+    for (int y = 0; y < kSide; ++y, left += kSide * args.position_stride) {
+      Float line[kSide];
       Float results[kSide];
-      for (int x = 0; x < kSide; ++x) line[x] = columns[x][y];
+      unrolled<kSide>([&](int x) CORTEN_INLINE_LAMBDA { line[x] = columns[x][y]; });
       spread<kTile>(line, results);
-      for (int x = 0; x < kSide; ++x) {
-        access.store(results[x], kTag,
-                     args.transformed + (y * kSide + x) * args.position_stride + at);
-      }
+      unrolled<kSide>([&](int x) CORTEN_INLINE_LAMBDA {
+        access.store(results[x], kTag, left + x * args.position_stride);
+      });
     }
   });
 }
@@ -113,14 +119,14 @@ bool transform_tile_output(const TileOutput args) {
     const float* top = args.products + at;
     for (int x = 0; x < kSide; ++x, top += args.position_stride) {
       asm("" : "+r"(top));  // or GCC keeps an address for each position, on the stack
-      for (int y = 0; y < kSide; ++y) {
+      unrolled<kSide>([&](int y) CORTEN_INLINE_LAMBDA {
         line[y] = hn::Load(kTag, top + y * kSide * args.position_stride);
-      }
+      });
       collect<kTile>(line, columns[x]);
     }
     for (int y = 0; y < kTile && y < args.rows; ++y) {
       Float sums[kTile];
-      for (int x = 0; x < kSide; ++x) line[x] = columns[x][y];
+      unrolled<kSide>([&](int x) CORTEN_INLINE_LAMBDA { line[x] = columns[x][y]; });
       collect<kTile>(line, sums);
       finish_line(args.finish, sums,
                   Patch<decltype(access)>{y * args.image_width, at, args.cols, access}, args.out,
