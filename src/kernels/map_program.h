@@ -2,6 +2,9 @@
 // values never leave L1. It serves the map kernel and the epilogues of products.
 #pragma once
 
+#include <bitset>
+
+#include "kernels/affine.h"
 #include "kernels/copy.h"
 #include "kernels/map_routine.h"
 
@@ -34,17 +37,29 @@ class MapProgram {
  private:
   static constexpr int kMaxValues = kMaxMapInputs + kMaxMapInstructions;
 
+  static constexpr uint8_t kAbsent = UINT8_MAX;
+
+  // One instruction, or several as one affine pass, whose args are its input and then its terms.
   struct Step {
-    MapFn* function;
-    std::array<uint8_t, 3> args;
+    MapFn* function;  // null for an affine pass
+    uint8_t result;
+    std::array<uint8_t, 1 + kAffineOps.size()> args;
   };
 
+  // Where a value's part of the current block is. The stride counts bytes.
+  using Place = AffineArgs::Term;
+  using Places = std::array<Place, kMaxValues>;
+
+  void join_affine_steps(std::span<const int64_t> code, std::span<const View> inputs);
   void assign_blocks(ScratchLayout& scratch);
+  void run_steps(const Places& places, int64_t rows, int64_t cols) const;
 
   int input_count_ = 0;
   int step_count_ = 0;
   double nanoseconds_ = 0;
   CopyFn* copy_ = nullptr;
+  AffineFn* affine_ = nullptr;
+  std::bitset<kMaxValues> is_read_in_rows_;  // and not only as a term
   std::array<Step, kMaxMapInstructions> steps_;
   std::array<uint8_t, kMaxValues> element_sizes_;
   std::array<int64_t, kMaxValues> blocks_;  // each value's offset in scratch

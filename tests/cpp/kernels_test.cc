@@ -223,7 +223,9 @@ TEST(Kernels, SoftmaxAndNorms) {
     Trial t(seed);
     const int64_t cols = seed % 10 < 3 ? 5000 : t.size(100);
     const Tensor x = t.random.floats({t.size(3), t.size(7), cols}, 20);
-    for (float& value : x.values<float>()) value += seed % 2 == 0 ? 1e5F : 0;
+    for (int64_t at = 0; at < x.size(); ++at) {  // in all rows, in some or in none
+      x.data<float>()[at] += seed % 2 == 0 && (seed % 4 == 0 || at / cols % 3 == 1) ? 1e5F : 0;
+    }
     if (seed % 3 == 0) {
       t.check(t.op(t.random.pick({"Softmax", "LogSoftmax"}), {t.feed(x)},
                    {{"axis", t.random.pick({0, 1, 2, 2})}}));
@@ -281,6 +283,25 @@ TEST(Kernels, Maps) {
                                  {y});
     }
     t.check(y);
+  }
+}
+
+TEST(Kernels, AffinePassesKeepTheBitsOfTheirSteps) {
+  for (uint32_t seed = 0; seed < 100; ++seed) {
+    Trial t(seed);
+    const Ints shape = {t.size(3), t.size(20), seed % 10 == 0 ? 1100 : t.size(70)};
+    Names values = {t.feed(shape)};
+    for (const char* name : {"Sub", "Mul", "Add", "Max", "Sub", "Mul", "Add"}) {
+      if (t.random.between(0, 3) == 0) continue;
+      Ints own = shape;
+      for (int64_t& size : own) size = t.random.coin() ? 1 : size;
+      Names operands = {values.back(), t.random.coin() ? t.feed(own) : t.weights(own)};
+      if (t.random.between(0, 5) == 0)
+        operands[1] = values[t.random.between(0, std::ssize(values) - 1)];
+      if (t.random.between(0, 3) == 0) std::swap(operands[0], operands[1]);
+      values.push_back(t.op(name, operands));
+    }
+    t.check(t.op("Identity", {values.back()}), 0);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <hwy/foreach_target.h>
 // clang-format on
 
+#include "kernels/affine.h"
 #include "kernels/catalog.h"
 #include "kernels/map_routine.h"
 #include "kernels/simd/math-inl.h"
@@ -147,6 +148,46 @@ void map_long_chains(const MapArgs& shared_args) {
   }
 }
 
+// A term that is one number is read from a vector of it, by an index that a mask keeps at 0.
+template <int kTerms>
+void map_terms(const AffineArgs args) {
+  constexpr std::array kNeutral = {0.0F, 1.0F, -0.0F, -kInfinity};
+  HWY_ALIGN float repeated[kTerms][kLanes];
+  std::array<const float*, kTerms> starts;
+  std::array<int64_t, kTerms> masks;
+  unrolled<kTerms>([&](int term) CORTEN_INLINE_LAMBDA {
+    hn::Store(splat(kNeutral[term]), Floats(), repeated[term]);
+    starts[term] = repeated[term];
+    masks[term] = args.terms[term].data == nullptr || args.terms[term].is_by_row ? 0 : -1;
+  });
+  for (int64_t row = 0; row < args.rows; ++row) {
+    unrolled<kTerms>([&](int term) CORTEN_INLINE_LAMBDA {
+      const auto& [data, stride, is_by_row] = args.terms[term];
+      if (data == nullptr) return;
+      const auto* first = reinterpret_cast<const float*>(data + row * stride);
+      if (is_by_row) {
+        hn::Store(splat(*first), Floats(), repeated[term]);
+      } else {
+        starts[term] = first;
+      }
+    });
+    const auto* in = reinterpret_cast<const float*>(args.in + row * args.in_stride);
+    float* out = as<float>(args.out + row * args.out_stride);
+    for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+      Float x = access.load(Floats(), in + at);
+      for_constants<kTerms>([&](auto term) CORTEN_INLINE_LAMBDA {
+        x = apply<kAffineOps[decltype(term)::value]>(
+            x, access.load(Floats(), starts[term] + (at & masks[term])));
+      });
+      access.store(x, Floats(), out + at);
+    });
+  }
+}
+
+void map_affine(const AffineArgs& args) {
+  args.terms.back().data != nullptr ? map_terms<4>(args) : map_terms<3>(args);
+}
+
 // To or from float32. With kDequantize, the scale and the zero come first.
 template <MapOp kOp, class From, class To = float>
 void convert_vectors(const MapArgs& shared_args) {
@@ -227,6 +268,9 @@ template <MapOp kOp>
 constexpr MapRoutine kRoutine = {CORTEN_VARIANTS(find_plain_map<kOp>, find_map<kOp>)};
 
 }  // namespace
+
+const Variants<AffineFn> kAffine = CORTEN_VARIANTS(nullptr, map_affine);
+
 }  // namespace corten::kernels
 
 #define CORTEN_DEFINE(enumerator, name, operands, smooth) \

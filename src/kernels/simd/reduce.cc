@@ -20,25 +20,6 @@ namespace {
 constexpr Floats kTag;
 constexpr hn::ScalableTag<double> kWide;
 
-// Adds up the 128-bit blocks of a vector.
-template <class V>
-HWY_INLINE auto sum_blocks(V v) {
-  if constexpr (HWY_MAX_LANES_V(V) == 4) {
-    return v;
-  } else {
-    constexpr hn::Half<hn::DFromV<V>> kHalf;
-    return sum_blocks(hn::Add(hn::LowerHalf(kHalf, v), hn::UpperHalf(kHalf, v)));
-  }
-}
-
-// The sums of four vectors' lanes, for little more than the cost of one.
-HWY_INLINE auto sum_each(const Float (&sums)[4]) {
-  const auto fold = [](Float a, Float b) CORTEN_INLINE_LAMBDA {
-    return hn::Add(hn::InterleaveLower(kTag, a, b), hn::InterleaveUpper(kTag, a, b));
-  };
-  return sum_blocks(fold(fold(sums[0], sums[2]), fold(sums[1], sums[3])));
-}
-
 // Four rows at a time; past the last row, that one is repeated.
 void dot_rows(const DotArgs& shared_args) {
   const DotArgs args = shared_args;

@@ -200,47 +200,87 @@ void softmax_rows(const SoftmaxArgs& args) {
 // Up to this length, summing across a vector takes longer than plain loops do.
 constexpr int64_t kShortRow = 6;
 
+// A row's norm is ((x - rough) - correction) * factor.
+struct RowMoments {
+  std::array<float, kRowsAtOnce> rough;
+  std::array<float, kRowsAtOnce> correction;
+  std::array<float, kRowsAtOnce> factor;
+};
+
 // A row whose mean outweighs its spread is summed again around that mean, which keeps data far from
 // zero accurate.
+HWY_NOINLINE void measure_row(const NormArgs& args, int64_t row, int64_t index, RowMoments& found) {
+  const float* in = args.in + row * args.cols;
+  const auto mean_of = [&](const auto& function) CORTEN_INLINE_LAMBDA {
+    const Float centre = splat(found.rough[index]);
+    return sum_row(
+               args.cols,
+               [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+                 return function(hn::Sub(access.load(kTag, in + at), centre));
+               },
+               [](Float, int64_t, auto) CORTEN_INLINE_LAMBDA {}) /
+           static_cast<double>(args.cols);
+  };
+  double offset = 0;
+  double variance = 0;
+  for (int turn = 0; turn < 2; ++turn) {
+    found.rough[index] = static_cast<float>(offset);
+    offset = args.centred ? mean_of([](Float x) CORTEN_INLINE_LAMBDA { return x; }) : 0;
+    variance =
+        mean_of([](Float x) CORTEN_INLINE_LAMBDA { return hn::Mul(x, x); }) - offset * offset;
+    if (HWY_LIKELY(offset * offset <= variance && variance < kInfinity)) break;
+  }
+  found.correction[index] = static_cast<float>(offset);
+  found.factor[index] =
+      1 / std::sqrt(static_cast<float>(variance < 0 ? 0 : variance) + args.epsilon);
+}
+
+// Rows that float32 sums well share all the work after their sums; past the last row, that one is
+// repeated. Returns a bit for each row whose mean does not outweigh its spread.
+HWY_INLINE uint64_t measure_together(const NormArgs& args, int64_t first, RowMoments& found) {
+  constexpr hn::Full128<float> kRows;
+  std::array<const float*, kRowsAtOnce> in;
+  Float sums[kRowsAtOnce];
+  Float squares[kRowsAtOnce];
+  unrolled<kRowsAtOnce>([&](int row) CORTEN_INLINE_LAMBDA {
+    in[row] = args.in + HWY_MIN(first + row, args.rows - 1) * args.cols;
+    sums[row] = squares[row] = splat(0);
+  });
+  for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+    unrolled<kRowsAtOnce>([&](int row) CORTEN_INLINE_LAMBDA {
+      const Float x = access.load(kTag, in[row] + at);
+      sums[row] = hn::Add(sums[row], x);
+      squares[row] = hn::MulAdd(x, x, squares[row]);
+    });
+  });
+  const auto cols = hn::Set(kRows, static_cast<float>(args.cols));
+  const auto mean = args.centred ? hn::Div(sum_each(sums), cols) : hn::Zero(kRows);
+  const auto variance = hn::NegMulAdd(mean, mean, hn::Div(sum_each(squares), cols));
+  const auto deviation = hn::Sqrt(hn::Add(variance, hn::Set(kRows, args.epsilon)));
+  hn::StoreU(hn::Zero(kRows), kRows, found.rough.data());
+  hn::StoreU(mean, kRows, found.correction.data());
+  hn::StoreU(hn::Div(hn::Set(kRows, 1), deviation), kRows, found.factor.data());
+  return hn::BitsFromMask(kRows, hn::And(hn::Le(hn::Mul(mean, mean), variance),
+                                         hn::Lt(variance, hn::Set(kRows, kInfinity))));
+}
+
 void norm_rows(const NormArgs& shared_args) {
+  constexpr int64_t kMostTogether = 48 * kLanes;
   const NormArgs args = shared_args;
   if (args.cols <= kShortRow) return norm_plain(args);
-  const double share = 1 / static_cast<double>(args.cols);
   for (int64_t first = 0; first < args.rows; first += kRowsAtOnce) {
     const int64_t count = HWY_MIN(kRowsAtOnce, args.rows - first);
-    std::array<float, kRowsAtOnce> rough{};
-    std::array<float, kRowsAtOnce> correction{};
-    std::array<float, kRowsAtOnce> factor;
-    const auto mean_of = [&](int64_t index, const auto& function) CORTEN_INLINE_LAMBDA {
-      const float* in = args.in + (first + index) * args.cols;
-      const Float centre = splat(rough[index]);
-      return share * sum_row(
-                         args.cols,
-                         [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-                           return function(hn::Sub(access.load(kTag, in + at), centre));
-                         },
-                         [](Float, int64_t, auto) CORTEN_INLINE_LAMBDA {});
-    };
-    const auto same = [](Float x) CORTEN_INLINE_LAMBDA { return x; };
-    const auto square = [](Float x) CORTEN_INLINE_LAMBDA { return hn::Mul(x, x); };
+    RowMoments found;
+    const uint64_t done = args.cols <= kMostTogether ? measure_together(args, first, found) : 0;
     for (int64_t index = 0; index < count; ++index) {
-      double offset = 0;
-      double variance = 0;
-      for (int turn = 0; turn < 2; ++turn) {
-        rough[index] = static_cast<float>(offset);
-        offset = args.centred ? mean_of(index, same) : 0;
-        variance = mean_of(index, square) - offset * offset;
-        if (HWY_LIKELY(offset * offset <= variance && variance < kInfinity)) break;
-      }
-      correction[index] = static_cast<float>(offset);
-      factor[index] = 1 / std::sqrt(static_cast<float>(variance < 0 ? 0 : variance) + args.epsilon);
+      if ((done >> index & 1) == 0) measure_row(shared_args, first + index, index, found);
     }
     for (int64_t index = 0; index < count; ++index) {
       const float* in = args.in + (first + index) * args.cols;
       float* out = args.out + (first + index) * args.cols;
-      const Float centre = splat(rough[index]);
-      const Float rest = splat(correction[index]);
-      const Float own_factor = splat(factor[index]);
+      const Float centre = splat(found.rough[index]);
+      const Float rest = splat(found.correction[index]);
+      const Float own_factor = splat(found.factor[index]);
       const auto write = [&](const auto& finish) CORTEN_INLINE_LAMBDA {
         for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
           const Float x = hn::Sub(hn::Sub(access.load(kTag, in + at), centre), rest);
