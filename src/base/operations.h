@@ -40,6 +40,7 @@ namespace corten {
   X(kErf, erf, 1, true)                \
   X(kSilu, silu, 1, true)              \
   X(kTanhGelu, tanh_gelu, 1, true)     \
+  X(kElu, elu, 1, true)                \
   X(kGelu, gelu, 1, true)              \
   X(kHardSwish, hard_swish, 1, true)   \
   X(kLeaky, leaky, 2, true)            \

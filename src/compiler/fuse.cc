@@ -122,6 +122,22 @@ Val absorb_map(const Node& node) {
   return {};
 }
 
+Val absorb_square(const Node& node) {
+  const auto* reduce = node.as<op::Reduce>();
+  if (reduce == nullptr || reduce->op > ReduceOp::kMean ||
+      node.inputs[0]->type != DType::kFloat32) {
+    return {};
+  }
+  const Node* square = sole_producer<op::Map>(node.inputs[0], node);
+  if (square == nullptr || square->inputs.size() != 1 ||
+      square->as<op::Map>()->code[0].op != MapOp::kMul) {
+    return {};
+  }
+  const Value* output = node.outputs[0];
+  return emit(*output->graph, op::Reduce{reduce->op, reduce->axes, true}, {square->inputs[0]},
+              output->type, output->shape);
+}
+
 }  // namespace
 
 bool tolerates_flushing(std::span<const MapInstruction> code, std::span<Value* const> inputs) {
@@ -142,6 +158,7 @@ bool tolerates_flushing(std::span<const MapInstruction> code, std::span<Value* c
 }
 
 void fuse_elementwise(Graph& graph) {
+  rewrite(graph, absorb_square);
   rewrite(graph, merge_maps);
   rewrite(graph, absorb_map);
 }

@@ -7,10 +7,11 @@
 namespace corten::compiler {
 namespace {
 
-// Whether a product makes it, or a few operations on one, that nothing else needs.
+// Whether a product or a norm makes it, or a few operations on one, that nothing else needs.
 bool follows_product(const Value* value, const Node& user, int most_operations) {
   if (sole_producer<op::Conv>(value, user) != nullptr) return true;
   if (sole_producer<op::MatMul>(value, user) != nullptr) return true;
+  if (sole_producer<op::Norm>(value, user) != nullptr) return true;
   const Node* map = most_operations > 0 ? sole_producer<op::Map>(value, user) : nullptr;
   return map != nullptr && std::ranges::any_of(map->inputs, [&](const Value* input) {
            return input->shape == value->shape && follows_product(input, user, most_operations - 1);

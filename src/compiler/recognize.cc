@@ -10,14 +10,18 @@ namespace {
 
 constexpr double kRoot2 = std::numbers::sqrt2;
 
-Pattern last_axis(ReduceOp op, const Pattern& x) {
+Pattern along_one_axis(ReduceOp op, const Pattern& x) {
   return node_that(
       [op](const Node& node) {
         const auto* reduce = node.as<op::Reduce>();
-        return reduce != nullptr && reduce->op == op &&
-               std::ranges::count(reduce->axes, true) == 1 && reduce->axes.back();
+        return reduce != nullptr && reduce->op == op && std::ranges::count(reduce->axes, true) == 1;
       },
       {x});
+}
+
+int axis_of(Val reduced) {
+  const std::vector<bool>& axes = reduced->producer->as<op::Reduce>()->axes;
+  return static_cast<int>(std::ranges::find(axes, true) - axes.begin());
 }
 
 // A constant of one element may still have more axes than `x`.
@@ -61,30 +65,41 @@ Rule activation_rule() {
   };
 }
 
+// Along the last axis, or along an image's channels, which are last in memory.
 Rule norm_rule() {
   const Pattern x = any();
   const Pattern epsilon = any_scalar();
-  const Pattern centred = x - last_axis(ReduceOp::kMean, x);
-  const auto deviation = [&](const Pattern& y) {
-    return map_of(MapOp::kSqrt, {last_axis(ReduceOp::kMean, y * y) + epsilon});
-  };
-  return [x, epsilon, centred, a = centred / deviation(centred),
-          b = centred * (1 / deviation(centred)), c = x / deviation(x),
-          d = x * (1 / deviation(x))](const Node& node) {
+  const Pattern mean = along_one_axis(ReduceOp::kMean, x);
+  const Pattern centred = x - mean;
+  const Pattern variance = along_one_axis(ReduceOp::kMean, centred * centred);
+  const Pattern power = along_one_axis(ReduceOp::kMean, x * x);
+  const auto root = [&](const Pattern& y) { return map_of(MapOp::kSqrt, {y + epsilon}); };
+  return [=, a = centred / root(variance), b = centred * (1 / root(variance)), c = x / root(power),
+          d = x * (1 / root(power))](const Node& node) {
     Match match;
     if (!match.find(node, {a, b, c, d}) || !is_float32_like(match[x], node)) return Val();
-    return norm(match[x], -1, static_cast<float>(*scalar_of(match[epsilon])),
-                static_cast<bool>(match[centred]));
+    const bool is_centred = static_cast<bool>(match[centred]);
+    const int axis = axis_of(match[is_centred ? variance : power]);
+    if ((is_centred && axis != axis_of(match[mean])) ||
+        (axis != 1 && axis != match[x]->rank() - 1)) {
+      return Val();
+    }
+    const auto small = static_cast<float>(*scalar_of(match[epsilon]));
+    return move_axis(norm(move_axis(match[x], axis, -1), -1, small, is_centred), -1, axis);
   };
 }
 
 Rule softmax_rule() {
   const Pattern x = any();
-  const Pattern e = map_of(MapOp::kExp, {x - last_axis(ReduceOp::kMax, x)});
-  return [x, formula = e / last_axis(ReduceOp::kSum, e)](const Node& node) {
+  const Pattern largest = along_one_axis(ReduceOp::kMax, x);
+  const Pattern e = map_of(MapOp::kExp, {x - largest});
+  const Pattern sum = along_one_axis(ReduceOp::kSum, e);
+  return [=, formula = e / sum](const Node& node) {
     Match match;
-    return match.find(node, {formula}) && is_float32_like(match[x], node) ? softmax(match[x], -1)
-                                                                          : Val();
+    return match.find(node, {formula}) && is_float32_like(match[x], node) &&
+                   axis_of(match[largest]) == axis_of(match[sum])
+               ? softmax(match[x], axis_of(match[sum]))
+               : Val();
   };
 }
 

@@ -253,6 +253,16 @@ Place Scheduler::in_long_rows(const Place& operand) {
   return once.is_fixed() ? copy_of(once).broadcast_to(operand.dims) : operand;
 }
 
+// An operand that repeats, and whose rows have gaps, would be gathered again and again.
+Place Scheduler::in_dense_rows(const Place& operand) {
+  if (!optimizes_ || operand.has_dense_rows() || operand.strides.back() == 0) return operand;
+  Place once = operand;
+  for (int axis = 0; axis < operand.rank(); ++axis) {
+    if (operand.strides[axis] == 0 && operand.dims[axis] != 0) once = once.sliced(axis, 0, 1);
+  }
+  return once == operand ? operand : copy_of(once).broadcast_to(operand.dims);
+}
+
 Place Scheduler::place(const op::Map& map) {
   const Order order = order_like_inputs();
   Place out = new_output(order);
@@ -262,7 +272,7 @@ Place Scheduler::place(const op::Map& map) {
             cat("map: ", graph::describe(map.code))};
   for (size_t index = 0; index < node_->inputs.size(); ++index) {
     call.operands.push_back(
-        in_long_rows(input(index).broadcast_to(output_shape()).permuted(order)));
+        in_long_rows(in_dense_rows(input(index).broadcast_to(output_shape()).permuted(order))));
   }
   add_code(call, map.code);
   run(std::move(call));
@@ -310,6 +320,13 @@ Place Scheduler::place(const op::Accumulate& accumulate) {
   return out;
 }
 
+Place Scheduler::place(const op::Fourier& fourier) {
+  const Place samples = dense(input(0));
+  Place out = new_output();
+  run({KernelId::kFourier, {out, samples}, {flag_param(fourier.is_inverse)}});
+  return out;
+}
+
 Place Scheduler::place(const op::Reduce& reduce) {
   // The kernel needs the reduced axes side by side in memory. Axes of size 1 may go anywhere.
   Place source = input(0);
@@ -336,8 +353,9 @@ Place Scheduler::place(const op::Reduce& reduce) {
   Place out = new_output(order);
   run({KernelId::kReduce,
        {reshaped(out.permuted(order), results), source},
-       {static_cast<int64_t>(reduce.op)},
-       cat("reduce: ", kReduceOpNames[static_cast<size_t>(reduce.op)])});
+       {static_cast<int64_t>(reduce.op), flag_param(reduce.of_squares)},
+       cat("reduce: ", kReduceOpNames[static_cast<size_t>(reduce.op)],
+           reduce.of_squares ? " of squares" : "")});
   return out;
 }
 

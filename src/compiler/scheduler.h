@@ -89,6 +89,7 @@ class Scheduler {
   Place place(const op::LogSoftmax& softmax);
   Place place(const op::Norm& norm);
   Place place(const op::Moments& moments);
+  Place place(const op::Fourier& fourier);
   Place place(const op::Range& range);
   Place place(const op::MatMul& matmul);
   Place place(const op::Conv& conv);
@@ -127,6 +128,7 @@ class Scheduler {
   Place with_dense_rows(const Place& source) {
     return source.has_dense_rows() ? source : copy_of(source);
   }
+  Place in_dense_rows(const Place& operand);
   Place in_long_rows(const Place& operand);
   Place reshaped(const Place& source, const Shape& shape);
   Place dense_as(const Place& source, const Shape& shape) { return reshaped(dense(source), shape); }

@@ -101,6 +101,7 @@ struct NonZero {};
 struct Reduce {
   ReduceOp op;
   std::vector<bool> axes;
+  bool of_squares = false;  // for a float32 sum or mean
 };
 
 // These work along the last axis. A norm's further inputs are its scale and bias.
@@ -119,6 +120,12 @@ struct Norm {
 struct Moments {
   int64_t groups;
   float epsilon;
+};
+
+// From float64 samples [rows, length, 1 or 2] to the first bins of their transform, [rows, bins,
+// 2]. The inverse is not divided by the length.
+struct Fourier {
+  bool is_inverse;
 };
 
 // Turns the last axis into a pair: the least and the greatest of 0 and its elements, or else the
@@ -229,6 +236,7 @@ using Primitive =
                  op::Slice, op::Concat, op::Pad, op::Gather, op::NonZero, op::Reduce, op::Softmax,
                  op::Norm, op::MatMul, op::Conv, op::Pool, op::Attention, op::ReadDim, op::Require,
                  op::If, op::Loop, op::Reinterpret, op::Scatter, op::TopK, op::Suppress,
-                 op::Accumulate, op::Draw, op::Range, op::LogSoftmax, op::Blend, op::Moments>;
+                 op::Accumulate, op::Draw, op::Range, op::LogSoftmax, op::Blend, op::Moments,
+                 op::Fourier>;
 
 }  // namespace corten::graph

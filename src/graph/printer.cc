@@ -12,7 +12,7 @@ constexpr std::array<std::string_view, std::variant_size_v<Primitive>> kNames = 
     "concat",  "pad",         "gather",  "nonzero",   "reduce",    "softmax",    "norm",
     "matmul",  "conv",        "pool",    "attention", "read_dim",  "require",    "if",
     "loop",    "reinterpret", "scatter", "top_k",     "suppress",  "accumulate", "draw",
-    "range",   "log_softmax", "blend",   "moments"};
+    "range",   "log_softmax", "blend",   "moments",   "fourier"};
 
 class Printer {
  public:

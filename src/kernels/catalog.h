@@ -25,6 +25,7 @@
   X(kNorm, norm)                       \
   X(kBlockMoments, block_moments)      \
   X(kGroupMoments, group_moments)      \
+  X(kFourier, fourier)                 \
   X(kRange, range)                     \
   X(kMatMul, matmul)                   \
   X(kWideMatMul, wide_matmul)          \

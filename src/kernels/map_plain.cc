@@ -43,6 +43,7 @@ T apply_float(T a, T b) {
   }
   if constexpr (kOp == kErf) return std::erf(a);
   if constexpr (kOp == kGelu) return a * (std::erfc(-a / std::numbers::sqrt2_v<T>) / 2);
+  if constexpr (kOp == kElu) return a < 0 ? std::expm1(a) : a;
   if constexpr (kOp == kSilu) return a * apply_float<kSigmoid>(a, a);
   if constexpr (kOp == kTanhGelu) {
     return a * apply_float<kSigmoid>(a * (a * a * T{kTanhGeluCubic} + T{kTanhGeluLinear}), a);

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "kernels/catalog.h"
+#include "kernels/copy.h"
 #include "kernels/rows.h"
 
 namespace corten::kernels {
@@ -16,7 +17,13 @@ struct Line {
   const T* first;
   int64_t step;
   int64_t length;
-  T operator[](int64_t index) const { return first[index * step]; }
+  bool is_squared;
+
+  T operator[](int64_t index) const {
+    const T value = first[index * step];
+    if constexpr (std::is_same_v<T, float>) return is_squared ? value * value : value;
+    return value;
+  }
 };
 
 // The first of the best elements. A NaN beats every number.
@@ -59,8 +66,9 @@ template <class T>
 void reduce_lines(const ReduceArgs& args) {
   const auto* in = reinterpret_cast<const T*>(args.in);
   for (int64_t index = 0; index < args.count; ++index) {
-    const auto line = args.across != 0 ? Line<T>{in + index, args.across, args.length}
-                                       : Line<T>{in + index * args.length, 1, args.length};
+    const auto line = args.across != 0
+                          ? Line<T>{in + index, args.across, args.length, args.of_squares}
+                          : Line<T>{in + index * args.length, 1, args.length, args.of_squares};
     if (gives_index(args.op)) {
       as<int64_t>(args.out)[index] = best_index(line, args.op == kArgMax);
     } else {
@@ -71,15 +79,17 @@ void reduce_lines(const ReduceArgs& args) {
 
 // Operands, both dense: output [outer] and input [outer, length], or output [outer, inner] and
 // input [outer, length, inner]. The two forms sum in different orders, so the choice is the
-// compiler's and never depends on a size. Parameter: the ReduceOp.
+// compiler's and never depends on a size. Parameters: the ReduceOp, and whether it takes squares.
 class Reduce {
  public:
-  explicit Reduce(const Request& request) : reduce_(kReduce[request.isa]) {
-    expect(request.operands.size() == 2 && request.params.size() == 1 && request.params[0] >= 0 &&
+  explicit Reduce(const Request& request)
+      : reduce_(kReduce[request.isa]), copy_(kCopyRectangle[request.isa]) {
+    expect(request.operands.size() == 2 && request.params.size() == 2 && request.params[0] >= 0 &&
            request.params[0] < std::ssize(kReduceOpNames));
     const View& output = request.operands[0];
     const View& input = request.operands[1];
     op_ = static_cast<ReduceOp>(request.params[0]);
+    of_squares_ = request.params[1] != 0;
     type_ = input.type;
     expect((input.rank == 2 || input.rank == 3) && input.is_dense() && output.is_dense() &&
            size_of(type_) >= 4 && type_ != DType::kUInt32 &&
@@ -98,9 +108,14 @@ class Reduce {
   void run(Data data, int64_t task, std::byte* /*scratch*/) const {
     const auto reduce = [&](int64_t out_at, int64_t in_at, int64_t count) {
       reduce_({op_, type_, data[0] + out_at * output_size_, data[1] + in_at * size_of(type_), count,
-               length_, inner_});
+               length_, inner_, of_squares_});
     };
     const int64_t begin = split_.begin(task);
+    if (inner_ == 0 && type_ == DType::kFloat32 && length_ > 0 &&
+        length_ <= (op_ >= kMin ? kLongestTurned : kLongestTurned / 4)) {
+      reduce_short_rows(data, begin, split_.end(task));
+      return;
+    }
     if (inner_ == 0) {
       reduce(begin, begin * length_, split_.end(task) - begin);
       return;
@@ -114,9 +129,26 @@ class Reduce {
 
  private:
   static constexpr int64_t kStrip = kMaxReducedAcross;
+  static constexpr int64_t kLongestTurned = 32;
+
+  // Each would take longer to cross its vector than to fill it, so they become columns in L1.
+  void reduce_short_rows(Data data, int64_t first, int64_t end) const {
+    constexpr int64_t kRows = 112;  // so that the columns do not share sets of the cache
+    std::array<float, kLongestTurned * kRows> turned;
+    auto* columns = reinterpret_cast<std::byte*>(turned.data());
+    for (; first < end; first += kRows) {
+      const int64_t rows = std::min(kRows, end - first);
+      copy_({columns, kRows, 1, data[1] + first * length_ * sizeof(float), 1, length_, length_,
+             rows, sizeof(float)});
+      reduce_(
+          {op_, type_, data[0] + first * output_size_, columns, rows, length_, kRows, of_squares_});
+    }
+  }
 
   ReduceFn* reduce_;
+  CopyFn* copy_;
   ReduceOp op_;
+  bool of_squares_;
   DType type_;
   int64_t length_;
   int64_t inner_;  // 0 for the first form

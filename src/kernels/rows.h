@@ -55,6 +55,7 @@ struct ReduceArgs {
   int64_t count;
   int64_t length;
   int64_t across;
+  bool of_squares = false;  // for a float32 sum or mean; each is rounded to float32
 };
 
 // out[row] = the dot product of `vector` and that row of `matrix`.

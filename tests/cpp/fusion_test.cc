@@ -129,6 +129,20 @@ TEST(Fusion, ANormNeedsOneInputAndTheLastAxis) {
   }
 }
 
+TEST(Fusion, ANormMayRunAlongAnImagesChannels) {
+  for (const int64_t second_axis : {1, 3}) {
+    Trial t(0);
+    const std::string x = t.op("Conv", {t.feed({2, 8, 5, 7}), t.weights({20, 8, 1, 1})});
+    const std::string centred = t.op("Sub", {x, t.op("ReduceMean", {x, t.ints({1})})});
+    const std::string variance =
+        t.op("ReduceMean", {t.op("Mul", {centred, centred}), t.ints({second_axis})});
+    const std::string y =
+        t.op("Div", {centred, t.op("Sqrt", {t.op("Add", {variance, t.scalar(1e-5F)})})});
+    t.check(t.op("Add", {t.op("Mul", {t.weights({20, 1, 1}), y}), t.weights({1, 20, 1, 1})}));
+    EXPECT_EQ(has(operations(load(t.model())), "norm + scale + bias"), second_axis == 1);
+  }
+}
+
 TEST(Fusion, AnInstanceNormIsOneStep) {
   EXPECT_EQ(
       compiled([](GraphWriter& g, const std::string& x) {

@@ -237,6 +237,18 @@ TEST(Kernels, SoftmaxAndNorms) {
   }
 }
 
+TEST(Kernels, ReductionsOfShortRows) {
+  for (int64_t length = 2; length < 35; ++length) {
+    for (const std::string name : {"ReduceSumSquare", "ReduceMin", "ArgMax"}) {
+      Trial t(length);
+      const std::string x = t.feed({t.random.between(1, 250), length});
+      for (float& value : t.inputs[0].values<float>()) value = std::round(3 * value);
+      t.inputs[0].values<float>()[length / 2] = NAN;
+      t.check(name == "ArgMax" ? t.op(name, {x}, {{"axis", 1}}) : t.op(name, {x, t.ints({1})}), 0);
+    }
+  }
+}
+
 TEST(Kernels, Reductions) {
   for (uint32_t seed = 0; seed < 100; ++seed) {
     Trial t(seed);
@@ -244,7 +256,7 @@ TEST(Kernels, Reductions) {
     if (seed % 5 == 0 && t.inputs[0].size() > 0) t.inputs[0].values<float>().back() = NAN;
     if (t.random.coin()) x = t.op("Transpose", {x}, {{"perm", Ints{1, 2, 0}}});
     const Ints axes = t.random.pick<Ints>({{0}, {1}, {2}, {0, 1}, {0, 2}, {1, 2}, {0, 1, 2}});
-    t.check(t.op(t.random.pick({"ReduceSum", "ReduceMean", "ReduceMin", "ReduceMax"}),
+    t.check(t.op(t.random.pick({"ReduceSum", "ReduceMean", "ReduceMin", "ReduceMax", "ReduceL2"}),
                  {x, t.ints(axes)}));
   }
 }

@@ -382,3 +382,43 @@ def test_indices_that_repeat_along_the_last_axes(axis, once, spread):
     ).SerializeToString()
     feeds = {"x": floats(5, 4, 20), "at": np.random.default_rng(0).integers(-4, 4, once)}
     assert_close(corten.InferenceSession(model).run(None, feeds), peer(model).run(None, feeds), 0)
+
+
+@pytest.mark.parametrize("length", [1, 2, 12, 61, 67, 400, 512, 2 * 3 * 5 * 7 * 11, 10007, 65536])
+@pytest.mark.parametrize(("parts", "inverse"), [(1, 0), (2, 0), (2, 1)])
+def test_fourier_transforms_of_any_length(length, parts, inverse):
+    """Against NumPy, in float64."""
+    x = floats(3, length, parts).astype(np.float64)
+    model = parse(
+        f"""g (double[a, n, {parts}] x) => (double[?, ?, ?] y) {{
+            y = DFT<inverse = {inverse}>(x)
+        }}"""
+    )
+    session = corten.InferenceSession(model.SerializeToString())
+    bins = (np.fft.ifft if inverse else np.fft.fft)(x @ np.array([1, 1j])[:parts])
+    (got,) = session.run(None, {"x": x})
+    assert_close([got], [np.stack([bins.real, bins.imag], 2)], 1e-13)
+    assert session.run(None, {"x": x[1:]})[0].tobytes() == got[1:].tobytes()
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("channels", [1, 19])
+def test_grid_sample(mode, padding, channels):
+    x = floats(2, channels, 6, 9)
+    if padding == "zeros":  # what lies outside is 0, whatever the nearest pixel holds
+        x[:, :, 0, 0] = np.nan
+    grid = np.random.default_rng(0).uniform(-1.6, 1.6, (2, 11, 13, 2)).astype(np.float32)
+    check("GridSample", [x, grid], mode=mode, padding_mode=padding)
+
+
+@pytest.mark.parametrize("op", ["Elu", "Selu", "Celu"])
+@pytest.mark.parametrize("alpha", [1.0, 0.3])
+def test_exponential_units(op, alpha):
+    """Against NumPy and element by element, since exp(x) - 1 loses the small ones."""
+    x = np.float32([*np.sinh(np.linspace(-6, 3, 2000)), -1e-20, 0, -np.inf, np.inf, np.nan])
+    model = parse(f"g (float[n] x) => (float[n] y) {{ y = {op}<alpha = {alpha}>(x) }}")
+    (got,) = corten.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+    negative = alpha * np.expm1(np.minimum(x, 0, dtype=float) / (alpha if op == "Celu" else 1))
+    expected = np.where(x > 0, x, negative) * (1.0507010221481323 if op == "Selu" else 1)
+    np.testing.assert_allclose(got, expected, rtol=5e-7)

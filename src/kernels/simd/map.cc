@@ -48,6 +48,7 @@ HWY_INLINE auto apply(V a, V b) {
   if constexpr (kOp == kSigmoid) return over_logistic(splat(1), a);
   if constexpr (kOp == kErf) return erf(a);
   if constexpr (kOp == kGelu) return gelu(a);
+  if constexpr (kOp == kElu) return elu(a);
   if constexpr (kOp == kSilu) return over_logistic(a, a);
   if constexpr (kOp == kTanhGelu) return tanh_gelu(a);
   if constexpr (kOp == kHardSwish) return hard_swish(a);

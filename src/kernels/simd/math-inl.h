@@ -69,16 +69,24 @@ HWY_INLINE Float hard_swish(Float x) {
   return hn::Mul(x, hn::Clamp(hn::MulAdd(x, splat(1.0F / 6), splat(0.5F)), splat(0), splat(1)));
 }
 
-// t / (t + 2) for t = e^2|x| - 1, which is found without cancelling near zero.
-HWY_INLINE Float tanh(Float x) {
-  const Float size = at_most(hn::Abs(x), splat(10));
-  const Float rounded = hn::MulAdd(size, splat(2.88539008F), splat(kRounder));
-  const Float r = hn::NegMulAdd(hn::Sub(rounded, splat(kRounder)), splat(0.346573590F), size);
+// e^2x - 1 for x within 10 of zero, without cancelling near zero.
+HWY_INLINE Float expm1_of_twice(Float x) {
+  const Float rounded = hn::MulAdd(x, splat(2.88539008F), splat(kRounder));
+  const Float r = hn::NegMulAdd(hn::Sub(rounded, splat(kRounder)), splat(0.346573590F), x);
   const Float excess = hn::Mul(
       r, polynomial(r, 2, 1.999999926, 1.33332349, 0.6666751978, 0.2677286588, 0.08884813639));
   const Float power = power_of_two(rounded);
-  const Float t = hn::MulAdd(power, excess, hn::Sub(power, splat(1)));
+  return hn::MulAdd(power, excess, hn::Sub(power, splat(1)));
+}
+
+HWY_INLINE Float tanh(Float x) {
+  const Float t = expm1_of_twice(at_most(hn::Abs(x), splat(10)));
   return hn::CopySignToAbs(hn::Div(t, hn::Add(t, splat(2))), x);
+}
+
+HWY_INLINE Float elu(Float x) {
+  const Float half = hn::Clamp(hn::Mul(x, splat(0.5F)), splat(-10), splat(0));
+  return hn::IfThenElse(hn::Lt(x, splat(0)), expm1_of_twice(half), x);
 }
 
 // The chance that a standard normal value exceeds a / kTailDensity, as a Taylor series at each

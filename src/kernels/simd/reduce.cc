@@ -84,25 +84,27 @@ void range_rows(const RangeArgs& shared_args) {
 }
 
 // Adds the halves of a vector to two sums. They are widened straight from memory where they can be.
-template <class Sum, class Access>
+template <bool kOfSquares, class Sum, class Access>
 HWY_INLINE void add_widened(Sum& lower, Sum& upper, const float* from, Access access) {
-  if constexpr (std::is_same_v<Access, WholeVector>) {
+  if constexpr (std::is_same_v<Access, WholeVector> && !kOfSquares) {
     constexpr hn::Half<Floats> kHalf;
     lower = hn::Add(lower, hn::PromoteTo(kWide, hn::LoadU(kHalf, from)));
     upper = hn::Add(upper, hn::PromoteTo(kWide, hn::LoadU(kHalf, from + kLanes / 2)));
   } else {
-    const Float x = access.load(kTag, from);
+    Float x = access.load(kTag, from);
+    if constexpr (kOfSquares) x = hn::Mul(x, x);
     lower = hn::Add(lower, hn::PromoteLowerTo(kWide, x));
     upper = hn::Add(upper, hn::PromoteUpperTo(kWide, x));
   }
 }
 
+template <bool kOfSquares>
 void sum_along(const float* in, float* out, const ReduceArgs& args, double divisor) {
   for (int64_t row = 0; row < args.count; ++row, in += args.length) {
     auto lower = hn::Zero(kWide);
     auto upper = hn::Zero(kWide);
     for_vectors(0, args.length, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      add_widened(lower, upper, in + at, access);
+      add_widened<kOfSquares>(lower, upper, in + at, access);
     });
     out[row] = static_cast<float>(hn::ReduceSum(kWide, hn::Add(lower, upper)) / divisor);
   }
@@ -121,6 +123,7 @@ HWY_INLINE void for_runs_across(const ReduceArgs& args, const Body& body) {
   }
 }
 
+template <bool kOfSquares>
 void sum_across(const float* in, float* out, const ReduceArgs& args, double divisor) {
   constexpr hn::Rebind<float, decltype(kWide)> kNarrow;
   HWY_ALIGN std::array<double, kMaxReducedAcross> sums;
@@ -130,7 +133,7 @@ void sum_across(const float* in, float* out, const ReduceArgs& args, double divi
                     auto lower = hn::Load(kWide, &sums[at]);
                     auto upper = hn::Load(kWide, &sums[at + kLanes / 2]);
                     for (; row < end; ++row) {
-                      add_widened(lower, upper, in + row * args.across + at, access);
+                      add_widened<kOfSquares>(lower, upper, in + row * args.across + at, access);
                     }
                     hn::Store(lower, kWide, &sums[at]);
                     hn::Store(upper, kWide, &sums[at + kLanes / 2]);
@@ -241,7 +244,9 @@ void reduce(const ReduceArgs& args) {
   const bool is_float = args.type == DType::kFloat32;
   if (is_float && (args.op == ReduceOp::kSum || args.op == ReduceOp::kMean)) {
     const double divisor = args.op == ReduceOp::kMean ? static_cast<double>(args.length) : 1;
-    (args.across != 0 ? sum_across : sum_along)(in, as<float>(args.out), args, divisor);
+    const auto along = args.of_squares ? sum_along<true> : sum_along<false>;
+    const auto across = args.of_squares ? sum_across<true> : sum_across<false>;
+    (args.across != 0 ? across : along)(in, as<float>(args.out), args, divisor);
   } else if (is_float && (args.op == ReduceOp::kMin || args.op == ReduceOp::kMax)) {
     if (args.across != 0) {
       extreme_across(in, as<float>(args.out), args, args.op == ReduceOp::kMax ? 1 : -1);

@@ -54,12 +54,6 @@ Vals formula(Call& call) {
 
 Val hard_sigmoid(Val x, double alpha, double beta) { return min(max(x * alpha + beta, 0), 1); }
 
-// Through tanh, which keeps its precision near zero where exp(x) - 1 does not.
-Val expm1_of_nonpositive(Val x) {
-  const Val t = apply(kTanh, x * 0.5);
-  return (t + t) / (1 - t);
-}
-
 Val softplus(Val x) {
   const Val e = apply(kExp, apply(kNeg, apply(kAbs, x)));
   const Val sum = e + 1;
@@ -67,19 +61,25 @@ Val softplus(Val x) {
   return max(x, 0) + (apply(kLog, sum) + (e - (sum - 1)) / sum);
 }
 
-Val elu(Val x, double alpha) { return max(x, 0) + expm1_of_nonpositive(min(x, 0)) * alpha; }
+Val leaky(Val x, Val slope) {
+  return x->type == DType::kFloat32 ? graph::map(kLeaky, {x, slope})
+                                    : max(x, 0) + min(x, 0) * slope;
+}
+
+Val elu(Val x, double alpha) {
+  return alpha == 1 ? apply(kElu, x) : leaky(apply(kElu, x), like(x, alpha));
+}
 Val elu(Call& call, Val x) { return elu(x, call.real("alpha", 1)); }
 
 Val celu(Call& call, Val x) {
   const float alpha = call.real("alpha", 1);
   const Val scaled = min(x, 0) / alpha;
-  return max(x, 0) + (alpha > 0 ? expm1_of_nonpositive(scaled) : apply(kExp, scaled) - 1) * alpha;
+  return max(x, 0) + (alpha > 0 ? apply(kElu, scaled) : apply(kExp, scaled) - 1) * alpha;
 }
 
 Val selu(Call& call, Val x) {
-  const Val negative =
-      expm1_of_nonpositive(min(x, 0)) * call.real("alpha", 1.67326319217681884765625F);
-  return (max(x, 0) + negative) * call.real("gamma", 1.05070102214813232421875F);
+  return elu(x, call.real("alpha", 1.67326319217681884765625F)) *
+         call.real("gamma", 1.05070102214813232421875F);
 }
 
 Val tanh_gelu(Val x) { return apply(kTanhGelu, x); }
@@ -92,10 +92,6 @@ Val bias_gelu(Call& call, Val x) { return apply(kGelu, biased(call, x)); }
 Val fast_gelu(Call& call, Val x) { return tanh_gelu(biased(call, x)); }
 Val quick_gelu(Call& call, Val x) { return x * apply(kSigmoid, x * call.real("alpha", 1.702F)); }
 
-Val leaky(Val x, Val slope) {
-  return x->type == DType::kFloat32 ? graph::map(kLeaky, {x, slope})
-                                    : max(x, 0) + min(x, 0) * slope;
-}
 Val leaky_relu(Call& call, Val x) { return leaky(x, like(x, call.real("alpha", 0.01F))); }
 Val prelu(Call& call, Val x) {
   const bool is_per_channel = call.opset() < 7 && call[1]->rank() == 1 && x->rank() > 1;

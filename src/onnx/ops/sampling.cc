@@ -7,6 +7,13 @@ namespace {
 
 using enum MapOp;
 
+// What each point takes: these broadcast to [the taps along each axis, points].
+struct Taps {
+  Val pixels;
+  Val weights;
+  Val are_inside;
+};
+
 // Interpolates an image, [images, channels, spatial axes].
 struct Sampler {
   Val x;
@@ -15,9 +22,34 @@ struct Sampler {
   size_t padding = 0;  // zeros, the border or a reflection
   bool aligns_corners = false;
 
-  // Gives [images, channels, the positions' axes].
+  // Gives [images, channels, the positions' axes]. Each point blends some of all the images'
+  // pixels, after which comes one of zeros for whatever lies outside.
   Val sample() const {
-    return move_axis(sample_from({coordinates(x.graph(), positions[0]->shape, 0)}), -1, 1);
+    graph::Graph& graph = x.graph();
+    Shape shape = positions[0]->shape;
+    const Dim points = graph::product(shape);
+    Taps taps{reshape(coordinates(graph, shape, 0), {points}), like(x, 1),
+              scalar(graph, DType::kBool, 1)};
+    for (int axis = 2; axis < x->rank(); ++axis) {
+      taps = widened(taps, reshape(positions[axis - 2], {points}), axis);
+    }
+    const Dim channels = shape.back() = x->dim(1);
+    const Dim pixels = x->dim(0) * graph::product(x->shape, 2);
+    Val source = reshape(move_axis(x, 1, -1), {pixels * channels});
+    if (padding == 0) {
+      source = crop_or_pad(source, 0, 0, (pixels + 1) * channels);
+      taps.pixels = select(taps.are_inside, taps.pixels, literal(graph, pixels));
+      if (radius > 0) taps.weights = select(taps.are_inside, taps.weights, like(x, 0));
+    }
+    const Shape all = taps.pixels->shape;
+    const auto by_point = [&](Val terms) {
+      return transpose(
+          reshape(broadcast_to(terms, all), {graph::product(all, 0, all.size() - 1), points}),
+          {1, 0});
+    };
+    const Val samples = blend(reshape(source, {pixels + (padding == 0 ? 1 : 0), channels}),
+                              by_point(taps.pixels), by_point(taps.weights), 0);
+    return move_axis(reshape(samples, shape), -1, 1);
   }
 
   // Brings a position inside, for the modes that do not pad with zeros.
@@ -32,27 +64,18 @@ struct Sampler {
     return min(max(position, 0), size - 1);
   }
 
-  // Interpolates along the next spatial axis, given the indices of those before it.
-  Val sample_from(Vals tuple) const {
-    const int axis = static_cast<int>(tuple.size()) + 1;
-    if (axis == x->rank()) return gather_tuples(move_axis(x, 1, -1), concat(tuple, -1), 0);
-    const Val size = real(x.graph(), x->shape[axis], x->type);
-    Val position = positions[axis - 2];
+  // With the taps along one more axis.
+  Taps widened(const Taps& taps, Val position, int axis) const {
+    graph::Graph& graph = x.graph();
+    const Val size = real(graph, x->shape[axis], x->type);
     if (padding != 0 && radius < 2) position = fold_in(position, size);
-
-    Val sum;
-    tuple.emplace_back();
-    for (int tap = radius == 0 ? 0 : 1 - radius; tap <= radius; ++tap) {
-      const Val at = radius == 0 ? apply(kRound, position) : apply(kFloor, position) + tap;
-      tuple.back() = cast(fold_in(at, size), DType::kInt64);
-      Val term = sample_from(tuple);
-      if (radius > 0) {
-        term = term * weight_at(at - position, radius == 2 ? std::optional(-0.75) : std::nullopt);
-      }
-      if (padding == 0) term = select((0 <= at) & (at < size), term, like(term, 0));
-      sum = sum ? sum + term : term;
-    }
-    return sum;
+    const Val offsets = cast(iota(graph, std::max(2 * radius, 1)), x->type) + (1 - radius);
+    const Val at =
+        radius == 0 ? apply(kRound, position) : apply(kFloor, position) + along(offsets, 0, axis);
+    const std::optional<double> cubic = radius == 2 ? std::optional(-0.75) : std::nullopt;
+    return {taps.pixels * literal(graph, x->shape[axis]) + cast(fold_in(at, size), DType::kInt64),
+            radius == 0 ? taps.weights : taps.weights * weight_at(at - position, cubic),
+            taps.are_inside & (0 <= at) & (at < size)};
   }
 };
 

@@ -1,4 +1,4 @@
-// Fourier transforms, as products with a table of sines and cosines, and window functions.
+// Fourier transforms and window functions.
 #include <numbers>
 
 #include "onnx/axes.h"
@@ -12,29 +12,18 @@ constexpr double kTurn = 2 * std::numbers::pi;
 
 Val real(Val x) { return cast(x, DType::kFloat64); }
 
-// Takes [.., samples, 1 or 2] to [.., bins, 2]. It works in float64, since
-// each bin is a plain sum over all the samples.
-Val transform(Val x, Dim length, Dim bins, double turn = -kTurn) {
-  graph::Graph& graph = x.graph();
+// Takes [.., samples, 1 or 2] to [.., bins, 2], in float64.
+Val transform(Val x, Dim bins, bool is_inverse = false) {
   if (x->dim(-1) != 1 && x->dim(-1) != 2) {
     fail(ErrorKind::kShape, "expected a last axis of 1 or 2, got shape ", x->shape);
   }
-  const Val period = literal(graph, length);
-  const Val phase =
-      graph::map(MapOp::kRem, {unsqueeze(iota(graph, x->dim(-2)), 1) * iota(graph, bins), period});
-  const Val angle = unsqueeze(real(phase) * turn / real(period), -1);
-  const Val cosine = graph::map(MapOp::kCos, {angle});
-  const Val sine = graph::map(MapOp::kSin, {angle});
-  Vals rows = {unsqueeze(graph::concat({cosine, sine}, -1), 1)};
-  if (x->dim(-1) == 2) rows.push_back(unsqueeze(graph::concat({0 - sine, cosine}, -1), 1));
-
-  Shape shape(x->shape.begin(), x->shape.end() - 1);
-  shape.back() = x->dim(-2) * x->dim(-1);
-  const Val sums =
-      matmul(reshape(real(x), shape), reshape(concat(rows, 1), {shape.back(), 2 * bins}));
-  shape.back() = bins;
-  shape.emplace_back(2);
-  return reshape(sums, std::move(shape));
+  Shape shape(x->shape.begin(), x->shape.end() - 2);
+  const Dim rows = graph::product(shape);
+  shape.insert(shape.end(), {bins, 2});
+  const Val samples = reshape(real(x), {rows, x->dim(-2), x->dim(-1)});
+  return reshape(
+      emit(x.graph(), graph::op::Fourier{is_inverse}, {samples}, samples->type, {rows, bins, 2}),
+      std::move(shape));
 }
 
 Dim bins_of(Dim length, bool one_sided) { return one_sided ? floor_div(length, 2) + 1 : length; }
@@ -47,7 +36,7 @@ Val inverse_transform(Val x, Dim length, bool one_sided) {
     const Val bin = unsqueeze(iota(x.graph(), x->dim(-2)), 1);
     x = select(equal(bin, 0) | equal(bin * 2, period), x, x * 2);
   }
-  const Val y = transform(x, length, length, kTurn) / real(period);
+  const Val y = transform(crop_or_pad(x, -2, 0, length), length, true) / real(period);
   return one_sided ? slice(y, -1, 0, 1) : y;
 }
 
@@ -71,7 +60,7 @@ Vals dft(Call& call) {
   const Val samples = crop_or_pad(move_axis(reshape(x, grouped), 1, 2), 2, 0,
                                   bins_of(length, inverse && one_sided));
   const Val y = inverse ? inverse_transform(samples, length, one_sided)
-                        : transform(samples, length, bins_of(length, one_sided));
+                        : transform(samples, bins_of(length, one_sided));
 
   Shape shape = x->shape;
   for (int other = 0; other < x->rank(); ++other) {
@@ -96,8 +85,7 @@ Vals stft(Call& call) {
       iota(graph, max(floor_div(x->dim(1) - length, step) + 1, 0)) * literal(graph, step);
   Val frames = gather(x, unsqueeze(starts, 1) + iota(graph, max(length, 0)), 1);
   if (call.optional(2)) frames = frames * along(call[2], 0, 2);
-  return {cast(transform(frames, length, bins_of(frames->dim(-2), call.flag("onesided", true))),
-               x->type)};
+  return {cast(transform(frames, bins_of(frames->dim(-2), call.flag("onesided", true))), x->type)};
 }
 
 Vals cosine_window(Call& call, double a0, double a1, double a2) {
