@@ -37,8 +37,9 @@ file(CONFIGURE OUTPUT page/profile_page.h @ONLY
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tools/profile_page.html)
 target_include_directories(corten_layer_tools SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/page")
 
-# Lowerings and reports are many and each runs briefly, so their size counts more than their speed.
+# Lowerings, passes and reports are many and each runs briefly, so their size counts more than their speed.
 target_compile_options(corten_layer_onnx PRIVATE $<$<CONFIG:Release>:-Os>)
+target_compile_options(corten_layer_compiler PRIVATE $<$<CONFIG:Release>:-Os>)
 target_compile_options(corten_layer_tools PRIVATE $<$<CONFIG:Release>:-Os>)
 target_compile_options(corten_layer_kernels PRIVATE $<$<CONFIG:Release>:-O3>)
 set_property(SOURCE api/info.cc TARGET_DIRECTORY corten_layer_api PROPERTY COMPILE_DEFINITIONS

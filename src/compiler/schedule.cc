@@ -349,7 +349,10 @@ Place Scheduler::place(const op::Reduce& reduce) {
     lines.push_back(product(source.dims, inner));
     results.push_back(lines.back());
   }
-  source = dense_as(source, lines);
+  source = reshaped(source, lines);
+  const bool has_rows_apart = lines.size() == 3 && source.has_dense_rows() &&
+                              source.strides[1].is_constant() && source.strides[1] != 0;
+  if (!has_rows_apart) source = dense(source);
   Place out = new_output(order);
   run({KernelId::kReduce,
        {reshaped(out.permuted(order), results), source},

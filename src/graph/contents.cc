@@ -1,5 +1,7 @@
 #include "graph/contents.h"
 
+#include <numeric>
+
 namespace corten::graph {
 namespace {
 
@@ -75,6 +77,46 @@ Val view_contents(Val x, const Shape& shape, Dim offset, const Shape& strides) {
     return {};
   }
   return literal(x.graph(), pick(*x->contents, shape, offset, strides), shape, x->type);
+}
+
+std::optional<Dim> known_element(Val x, int64_t index) {
+  constexpr int kMostSteps = 16;
+  for (int step = 0; step < kMostSteps && !x->contents; ++step) {
+    const Node* node = x->producer;
+    const auto is_fixed = [](const Value* value) { return constants_of(value->shape).has_value(); };
+    if (node == nullptr || node->inputs.empty() || !is_fixed(x.get()) ||
+        !std::ranges::all_of(node->inputs, is_fixed)) {
+      return {};
+    }
+    Shape place(x->rank());
+    for (int axis = x->rank(); axis-- > 0; index /= x->shape[axis].constant()) {
+      place[axis] = index % x->shape[axis].constant();
+    }
+    auto source = node->inputs.begin();
+    Shape strides = dense_strides((*source)->shape);
+    if (const auto* concat = node->as<op::Concat>()) {
+      for (Dim& at = place[concat->axis]; less(at, (*source)->dim(concat->axis)) == 0; ++source) {
+        at = at - (*source)->dim(concat->axis);
+      }
+      strides = dense_strides((*source)->shape);
+    } else if (const auto* slice = node->as<op::Slice>()) {
+      for (int axis = 0; axis < x->rank(); ++axis) {
+        place[axis] = slice->starts[axis] + place[axis] * slice->steps[axis];
+      }
+    } else if (const auto* transpose = node->as<op::Transpose>()) {
+      std::ranges::transform(transpose->order, strides.begin(),
+                             [own = strides](int axis) { return own[axis]; });
+    } else if (node->as<op::Reshape>() != nullptr) {
+      strides = dense_strides(x->shape);
+    } else {
+      return {};
+    }
+    const Dim flat = std::inner_product(place.begin(), place.end(), strides.begin(), Dim(0));
+    x = *source;
+    if (!flat.is_constant() || less(flat, x->count()) != 1 || flat.constant() < 0) return {};
+    index = flat.constant();
+  }
+  return x->contents ? std::optional(x->contents->at(index)) : std::nullopt;
 }
 
 Val map_contents(MapOp op, const Vals& args, DType type, const Shape& shape) {

@@ -20,4 +20,7 @@ Val reduce_contents(ReduceOp op, Val x, const Shape& shape);
 // The strides with which a tensor of shape `from` and these strides is seen in the shape `to`.
 Shape broadcast_strides(const Shape& from, const Shape& strides, const Shape& to);
 
+// One element of a list that is joined from parts, of which only some may have contents.
+std::optional<Dim> known_element(Val x, int64_t index);
+
 }  // namespace corten::graph

@@ -101,8 +101,9 @@ std::vector<Dim> read_dims(Val x) {
   std::vector<Dim> dims;
   const Val flat = x->data ? x : reshape(cast(x, DType::kInt64), {count});
   for (int64_t index = 0; index < count.constant(); ++index) {
-    dims.push_back(x->data ? Dim(read_element<int64_t>(x->type, *x->data, index))
-                           : read_dim(slice(flat, 0, index, 1)));
+    const std::optional<Dim> known =
+        x->data ? Dim(read_element<int64_t>(x->type, *x->data, index)) : known_element(x, index);
+    dims.push_back(known ? *known : read_dim(slice(flat, 0, index, 1)));
   }
   return dims;
 }

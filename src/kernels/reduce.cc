@@ -77,9 +77,10 @@ void reduce_lines(const ReduceArgs& args) {
   }
 }
 
-// Operands, both dense: output [outer] and input [outer, length], or output [outer, inner] and
-// input [outer, length, inner]. The two forms sum in different orders, so the choice is the
-// compiler's and never depends on a size. Parameters: the ReduceOp, and whether it takes squares.
+// Operands: a dense output [outer] and input [outer, length], or a dense output [outer, inner] and
+// an input [outer, length, inner] with contiguous rows. The two forms sum in different orders, so
+// the choice is the compiler's and never depends on a size. Parameters: the ReduceOp, and whether
+// it takes squares.
 class Reduce {
  public:
   explicit Reduce(const Request& request)
@@ -91,12 +92,15 @@ class Reduce {
     op_ = static_cast<ReduceOp>(request.params[0]);
     of_squares_ = request.params[1] != 0;
     type_ = input.type;
-    expect((input.rank == 2 || input.rank == 3) && input.is_dense() && output.is_dense() &&
-           size_of(type_) >= 4 && type_ != DType::kUInt32 &&
+    expect((input.rank == 2 ? input.is_dense() : input.rank == 3 && input.has_dense_rows()) &&
+           output.is_dense() && size_of(type_) >= 4 && type_ != DType::kUInt32 &&
            output.type == (gives_index(op_) ? DType::kInt64 : type_));
     length_ = input.dim(1);
     inner_ = input.rank == 3 ? input.dim(2) : 0;
     expect(output.count() == input.dim(0) * std::max<int64_t>(inner_, 1));
+    outer_stride_ = input.stride(0);
+    across_ = inner_ > 0 && length_ > 1 ? input.stride(1) : inner_;
+    expect((across_ == 0) == (inner_ == 0));
     output_size_ = size_of(output.type);
     strips_ = std::max<int64_t>(ceil_div(inner_, kStrip), 1);
     split_ =
@@ -108,7 +112,7 @@ class Reduce {
   void run(Data data, int64_t task, std::byte* /*scratch*/) const {
     const auto reduce = [&](int64_t out_at, int64_t in_at, int64_t count) {
       reduce_({op_, type_, data[0] + out_at * output_size_, data[1] + in_at * size_of(type_), count,
-               length_, inner_, of_squares_});
+               length_, across_, of_squares_});
     };
     const int64_t begin = split_.begin(task);
     if (inner_ == 0 && type_ == DType::kFloat32 && length_ > 0 &&
@@ -123,7 +127,7 @@ class Reduce {
     for (int64_t unit = begin; unit < split_.end(task); ++unit) {
       const int64_t outer = unit / strips_;
       const int64_t col = unit % strips_ * kStrip;
-      reduce(outer * inner_ + col, outer * length_ * inner_ + col, std::min(kStrip, inner_ - col));
+      reduce(outer * inner_ + col, outer * outer_stride_ + col, std::min(kStrip, inner_ - col));
     }
   }
 
@@ -152,6 +156,8 @@ class Reduce {
   DType type_;
   int64_t length_;
   int64_t inner_;  // 0 for the first form
+  int64_t outer_stride_;
+  int64_t across_;
   int64_t strips_;
   int64_t output_size_;
   Split split_;

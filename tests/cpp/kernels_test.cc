@@ -254,6 +254,9 @@ TEST(Kernels, Reductions) {
     Trial t(seed);
     std::string x = t.feed({t.size(5), t.size(30), t.size(300)});
     if (seed % 5 == 0 && t.inputs[0].size() > 0) t.inputs[0].values<float>().back() = NAN;
+    if (seed % 3 == 0) {  // rows that lie apart
+      x = t.op("Slice", {t.feed({3, t.size(30), 40}, 2), t.ints({5}), t.ints({24}), t.ints({2})});
+    }
     if (t.random.coin()) x = t.op("Transpose", {x}, {{"perm", Ints{1, 2, 0}}});
     const Ints axes = t.random.pick<Ints>({{0}, {1}, {2}, {0, 1}, {0, 2}, {1, 2}, {0, 1, 2}});
     t.check(t.op(t.random.pick({"ReduceSum", "ReduceMean", "ReduceMin", "ReduceMax", "ReduceL2"}),

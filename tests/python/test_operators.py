@@ -422,3 +422,28 @@ def test_exponential_units(op, alpha):
     negative = alpha * np.expm1(np.minimum(x, 0, dtype=float) / (alpha if op == "Celu" else 1))
     expected = np.where(x > 0, x, negative) * (1.0507010221481323 if op == "Selu" else 1)
     np.testing.assert_allclose(got, expected, rtol=5e-7)
+
+
+def test_a_list_keeps_its_known_entries_beside_one_from_data():
+    """As PyTorch writes a padding that it has computed."""
+    model = parse(
+        """g (float[2, 3, 9] x, int64[1] more) => (float[?, ?, ?] y) {
+            flat = Concat<axis = 0>(two, more, zeros)
+            pairs = Reshape(flat, by_axis)
+            turned = Slice(pairs, last, first, zero, last)
+            sides = Transpose(turned)
+            pads = Reshape(sides, last)
+            y = Pad<mode = "reflect">(x, pads)
+        }""",
+        two=np.int64([2]),
+        zeros=np.int64([0, 0, 0, 1]),
+        by_axis=np.int64([3, 2]),
+        last=np.int64([-1]),
+        first=np.int64([-9]),
+        zero=np.int64([0]),
+    )
+    session = corten.InferenceSession(model.SerializeToString())
+    assert session.get_outputs()[0].shape[:2] == [3, 3]
+    x = floats(2, 3, 9)
+    (got,) = session.run(None, {"x": x, "more": np.int64([4])})
+    np.testing.assert_array_equal(got, np.pad(x, [(0, 1), (0, 0), (2, 4)], "reflect"))
