@@ -28,7 +28,7 @@ bench: dev zoo-models
 	$(WITH_CORTEN) $(PYTHON) bench/compare.py $(BENCH_FLAGS)
 	set -e; for part in startup load_time precision decode throughput operators random_operators; do $(WITH_CORTEN) $(PYTHON) bench/$$part.py; done
 
-# Twenty more architectures, which `make bench` then includes.
+# More architectures, which `make bench` then includes.
 survey: build/zoo-exporters/stamp
 	build/zoo-exporters/bin/python zoo/survey.py build/zoo/survey
 

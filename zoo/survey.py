@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import networks
+import small_networks as small
 import timm
 import torch
 import torchvision
@@ -72,6 +73,44 @@ SURVEY: dict[str, tuple[Any, tuple[int, ...]]] = {
         TOKENS,
     ),
     "MobileBERT": (partial(transformer, "mobilebert", normalization_type="layer_norm"), TOKENS),
+    "ResNeSt-14": (partial(timm.create_model, "resnest14d"), IMAGE),
+    "EdgeNeXt-XXS": (partial(timm.create_model, "edgenext_xx_small"), (1, 3, 256, 256)),
+    "Swin2SR": (
+        partial(transformer, "swin2sr", embed_dim=60, depths=[2, 2], num_heads=[6, 6]),
+        (1, 3, 64, 64),
+    ),
+    "Conformer": (
+        partial(
+            transformer,
+            "wav2vec2-bert",
+            hidden_size=256,
+            num_hidden_layers=4,
+            num_attention_heads=4,
+            intermediate_size=1024,
+        ),
+        (1, 200, 160),
+    ),
+    "Mamba": (
+        partial(
+            transformer,
+            "mamba",
+            hidden_size=256,
+            num_hidden_layers=2,
+            vocab_size=1000,
+            use_cache=False,
+        ),
+        TOKENS,
+    ),
+    "ESPCN": (small.upscaler, (1, 1, 224, 224)),
+    "Style transfer": (small.stylizer, IMAGE),
+    "Latent decoder": (small.image_decoder, (1, 4, 32, 32)),
+    "Restormer": (small.restorer, (1, 3, 128, 128)),
+    "DCGAN": (small.generator, (4, 100, 1, 1)),
+    "Conv-TasNet": (small.separator, (1, 1, 16000)),
+    "Spectrogram": (small.Spectrogram, (1, 80000)),
+    "CRNN": (small.LineReader, (1, 1, 32, 320)),
+    "DGCNN": (small.PointClassifier, (1, 3, 1024)),
+    "Graph network": (partial(small.GraphNetwork, 2708, 10556), (2708, 128)),
 }
 
 

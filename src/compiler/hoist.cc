@@ -7,14 +7,16 @@
 namespace corten::compiler {
 namespace {
 
-// Whether a product or a norm makes it, or a few operations on one, that nothing else needs.
-bool follows_product(const Value* value, const Node& user, int most_operations) {
+// Whether a product makes it, or a few operations on one, that nothing else needs. The norm of an
+// image's channels takes a scale and a bias as a product does.
+bool follows_product(const Value* value, const Node& user, int most_operations, bool is_image) {
   if (sole_producer<op::Conv>(value, user) != nullptr) return true;
   if (sole_producer<op::MatMul>(value, user) != nullptr) return true;
-  if (sole_producer<op::Norm>(value, user) != nullptr) return true;
+  if (is_image && sole_producer<op::Norm>(value, user) != nullptr) return true;
   const Node* map = most_operations > 0 ? sole_producer<op::Map>(value, user) : nullptr;
   return map != nullptr && std::ranges::any_of(map->inputs, [&](const Value* input) {
-           return input->shape == value->shape && follows_product(input, user, most_operations - 1);
+           return input->shape == value->shape &&
+                  follows_product(input, user, most_operations - 1, is_image);
          });
 }
 
@@ -37,8 +39,8 @@ Val hoist_over(const Node& node, const Value* viewed) {
     views.push_back(view);
     source = view->inputs[0];
   }
-  if (views.empty() || !follows_product(source, node, kMostOperations)) return {};
   const bool is_image = views.size() == 1 && makes_image(*views[0]);
+  if (views.empty() || !follows_product(source, node, kMostOperations, is_image)) return {};
   const auto is_scalar = [](const Value* input) { return input->count() == 1; };
   const auto can_go = [&](const Value* input) {
     return input == viewed || is_scalar(input) || (is_image && input->rank() + 1 >= viewed->rank());

@@ -170,6 +170,10 @@ TEST(Kernels, NormsOfChannelsLastImages) {
     const Names steps = operations(load(t.model()));
     EXPECT_EQ(std::ranges::count(steps, "block_moments"), 1) << join(steps);
     EXPECT_LE(std::ranges::count(steps, "copy"), 2) << join(steps);
+    EXPECT_EQ(
+        std::ranges::find_if(steps, [](const auto& step) { return step.contains("sub"); }) + 1,
+        steps.end())
+        << "what follows joins the norm: " << join(steps);
   }
 }
 
