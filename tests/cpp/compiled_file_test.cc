@@ -99,9 +99,9 @@ TEST_F(CompiledFiles, TheVerifierRefusesTablesThatPointOutside) {
 
 // Each word of the tables in turn is made wrong. The guarded inputs, and the sanitizers, see any
 // access out of bounds.
-TEST_F(CompiledFiles, NoProgramReachesOutsideItsBuffers) {
-  const std::vector inputs = {at_page_end(random_floats({3, 40}, 1))};
-  const std::string whole = compiled(nonzero());
+// Runs the program with each word of its tables wrong in turn.
+void expect_damage_is_contained(const std::string& whole, const Tensor& input) {
+  const std::vector inputs = {at_page_end(input)};
   const Memory image = allocate(default_allocator(), whole.size());
   const Bytes bytes(image.get(), whole.size() - 64);
   std::ranges::copy(as_bytes(whole).subspan(64), image.get());
@@ -126,6 +126,22 @@ TEST_F(CompiledFiles, NoProgramReachesOutsideItsBuffers) {
     }
   }
   EXPECT_GT(refusals, 100);
+}
+
+TEST_F(CompiledFiles, NoProgramReachesOutsideItsBuffers) {
+  expect_damage_is_contained(compiled(nonzero()), random_floats({3, 40}, 1));
+
+  GraphWriter g;
+  const std::string x = g.input("x", kFloat32, {1, 32, 3, "width"});
+  const std::string image =
+      g.op("Conv", {x, g.constant(random_floats({8, 16, 3, 3}, 2))}, {{"group", 2}});
+  const std::string terms = g.constant(random_floats({8}, 3));
+  const std::string normed = g.op("InstanceNormalization", {image, terms, terms});
+  const std::string wider =
+      g.op("Resize", {normed, "", g.constant(Tensor::of<float>({1, 1, 2, 2}))});
+  g.outputs({g.op("ReduceSumSquare", {wider, g.ints({2})}),
+             g.op("DFT", {g.op("Reshape", {normed, g.ints({8, -1, 1})})})});
+  expect_damage_is_contained(compiled(g.model()), random_floats({1, 32, 3, 5}, 1));
 }
 
 TEST_F(CompiledFiles, ALoadedFileMayBeReplacedOrTouchedButNotRewritten) {

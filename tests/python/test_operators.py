@@ -447,3 +447,13 @@ def test_a_list_keeps_its_known_entries_beside_one_from_data():
     x = floats(2, 3, 9)
     (got,) = session.run(None, {"x": x, "more": np.int64([4])})
     np.testing.assert_array_equal(got, np.pad(x, [(0, 1), (0, 0), (2, 4)], "reflect"))
+
+
+def test_transposed_convolution_of_too_many_parts():
+    model = parse(
+        """g (float[1, 1, 2, 2] x, float[1, 1, 200, 200] w) => (float[?, ?, ?, ?] y) {
+            y = ConvTranspose<strides = [211, 211], dilations = [2, 2]>(x, w)
+        }"""
+    )
+    with pytest.raises(corten.Error, match="over 16384 parts"):
+        corten.InferenceSession(model.SerializeToString())
