@@ -23,6 +23,18 @@ Place Scheduler::padded(const Place& image, const Shape& shape, const Shape& bef
   return whole;
 }
 
+// The first input, channels-last. Convolutions that share planes also share the turning of them.
+Place Scheduler::input_pixels() {
+  const Value* image = node_->inputs[0];
+  Place pixels = input(0).permuted(channels_last(image->rank()));
+  if (pixels.has_dense_rows() || image->uses < 2 || image->dim(1).facts().high < kPanelCols) {
+    return pixels;
+  }
+  const auto [found, is_new] = turned_.try_emplace({image, node_->region});
+  if (is_new) found->second = copy_of(pixels);
+  return found->second;
+}
+
 // Pads a channels-last image, and views each output column's taps along the last axis as one long
 // pixel. An image of few channels then has runs long enough for the GEMM core.
 Place Scheduler::padded_pixels(const Place& image, Window& window) {
@@ -132,12 +144,12 @@ Place Scheduler::place(const op::Conv& conv) {
   const int rank = static_cast<int>(shape.size());
   const Order order = channels_last(rank);
   Window window = conv.window;
-  Place image = input(0).permuted(order);
   // [groups, taps, channels, outputs], each within a group
   const Dim group_outputs = floor_div(shape[1], conv.groups);
   const Place weights =
       move_axis(split_axis(input(1).permuted(order), 0, conv.groups, group_outputs), 1, rank);
   if (suits_planes(window)) return convolve_planes(conv, weights);
+  Place image = input_pixels();
   const bool has_few_channels = image.type == DType::kFloat32 &&
                                 (group_outputs == 2 || group_outputs == 4 || group_outputs == 8);
   const bool is_depthwise = conv.groups > 1 && weights.dims[rank - 1] == group_outputs &&

@@ -151,6 +151,7 @@ class Scheduler {
   Place run_on_planes(Call call);
   Place convolve_planes(const op::Conv& conv, const Place& weights);
   Place pool_planes(const op::Pool& pool, const std::string& label);
+  Place input_pixels();
   Place padded_pixels(const Place& image, std::vector<op::WindowAxis>& window);
   void add_epilogue(Call& call, const std::function<Place(const Place&)>& as_matrix,
                     std::optional<int> column_axis = {});
@@ -172,6 +173,7 @@ class Scheduler {
   std::unordered_set<int> reshaped_copies_;  // buffers
   std::map<std::tuple<const std::byte*, size_t, DType>, int> constants_;
   std::map<std::vector<int64_t>, Place> packed_;
+  std::map<std::pair<const Value*, int64_t>, Place> turned_;  // by image and region
   int labels_ = 0;
 };
 

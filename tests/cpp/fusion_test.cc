@@ -34,6 +34,15 @@ TEST(Fusion, ConvolutionsWriteIntoTheImagesThatJoinThem) {
             Names({"copy", "conv 1x1", "conv 1x1", "conv 1x1", "conv 1x1", "copy"}));
 }
 
+TEST(Fusion, ConvolutionsOfTheSamePlanesTurnThemOnce) {
+  Trial t(0);
+  const std::string x = t.feed({2, 20, 5, 7});
+  const auto conv = [&] { return t.op("Conv", {x, t.weights({24, 20, 1, 1})}); };
+  const std::string first = conv();
+  t.check(t.op("Add", {first, conv()}));
+  EXPECT_EQ(operations(load(t.model())), Names({"copy", "conv 1x1", "conv 1x1 + add", "copy"}));
+}
+
 // As in a U-Net, where halving and doubling gives only some sizes back.
 TEST(Fusion, ImagesAreJoinedInPlaceOnceTheirSizesAreChecked) {
   Trial t(0);

@@ -54,14 +54,17 @@ def test_transposed_convolution(seed):
         groups, outputs, dilations[0] = 1, 17, 1
     if seed % 5 == 0:  # too many phases to run apart
         strides[-1] = 70
-    x = floats(2, 3 * groups, *[9] * axes)
+    channels = 3 * groups
+    if seed % 4 == 2:  # many channels to few, which go tap by tap
+        groups, channels = 1, 130
+    x = floats(2, channels, *[9] * axes)
     x.flat[random.integers(0, x.size, 2)] = np.nan, np.inf  # each reaches only its own window
     spans = np.multiply(np.subtract(taps, 1), dilations) + 1
     check(
         "ConvTranspose",
         [
             x,
-            weights(3 * groups, outputs, *taps),
+            weights(channels, outputs, *taps),
             weights(outputs * groups),
         ],
         group=groups,
