@@ -30,5 +30,6 @@ def test_resnet(open_model, path):
     feeds = [models.normal_feeds(*shape) for shape in [(2, 3, 96, 130), (1, 3, 33, 47)]]
     check_against_peer(open_model, path, feeds)
     steps = steps_of(path)
-    assert steps.count("copy") == 2
+    # The input's four borders and its pixels.
+    assert [index for index, step in enumerate(steps) if step == "copy"] == list(range(5))
     assert not any(step.startswith("map") for step in steps)
