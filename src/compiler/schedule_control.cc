@@ -6,7 +6,6 @@ namespace {
 
 using Kind = BufferInfo::Kind;
 
-// The start of `buffer`, seen as a dense tensor.
 void assign_differences(action::Assign& assign, const Shape& symbols, const Shape& values) {
   for (size_t axis = 0; axis < symbols.size(); ++axis) {
     if (symbols[axis] != values[axis] && symbols[axis].facts().late) {

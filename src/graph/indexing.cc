@@ -32,11 +32,11 @@ Val without_repeats(Val x, Val indices, int axis) {
     fail(ErrorKind::kShape, "indices of shape ", indices->shape, " do not suit a tensor of shape ",
          x->shape);
   }
+  const Value* source = indices.get();
+  while (source->producer != nullptr && source->producer->as<op::Broadcast>() != nullptr) {
+    source = source->producer->inputs[0];
+  }
   const auto repeats_along = [&](int from_end) {
-    const Value* source = indices.get();
-    while (source->producer != nullptr && source->producer->as<op::Broadcast>() != nullptr) {
-      source = source->producer->inputs[0];
-    }
     return (source->rank() < -from_end || source->dim(from_end) == 1) &&
            indices->dim(from_end) == x->dim(from_end) && x->dim(from_end) != 0;
   };

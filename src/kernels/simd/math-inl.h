@@ -115,7 +115,7 @@ HWY_ALIGN inline constexpr auto kTailSeries = [] {
   return terms;
 }();
 
-// The chance that a standard normal value exceeds a >= 0, within 3e-7 / max(1, 2 a).
+// The chance that a standard normal value exceeds a >= 0, within 3e-7.
 HWY_INLINE Float normal_tail(Float a) {
   if constexpr (kLanes == 16) {  // a table then fits two registers, and a lookup is one instruction
     const Float place = at_most(hn::Mul(a, splat(kTailDensity)), splat(31));

@@ -224,8 +224,6 @@ HWY_INLINE Float exp_remainder(Float x, Float n) {
 }
 
 // 2^x within 3 ulp where that is a normal number. Beyond, it is at most 2^-126 or at least 2^126.
-// With kIsBounded, x must be within 127.5 of 0.
-template <bool kIsBounded = false>
 HWY_INLINE Float two_to(Float x) {
   const auto fraction = [](Float r) CORTEN_INLINE_LAMBDA {
     return polynomial(r, 1, 0.6931469776, 0.2402224208, 0.05550733745, 0.009671512812,
@@ -235,7 +233,7 @@ HWY_INLINE Float two_to(Float x) {
     const Float n = hn::Round(x);
     return hn::MulByFloorPow2(fraction(hn::Sub(x, n)), n);
   } else {
-    const Float bounded = kIsBounded ? x : at_most(at_least(x, splat(-127)), splat(127));
+    const Float bounded = at_most(at_least(x, splat(-127)), splat(127));
     const Float rounded = hn::Add(bounded, splat(kRounder));
     return hn::Mul(fraction(hn::Sub(bounded, hn::Sub(rounded, splat(kRounder)))),
                    power_of_two(rounded));
