@@ -49,7 +49,8 @@ set_property(SOURCE api/info.cc TARGET_DIRECTORY corten_layer_api PROPERTY COMPI
 # registers that the tiles' sums need. GCC interleaves independent chains only when asked.
 file(GLOB vector_sources kernels/simd/*.cc)
 set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2> -fno-tree-slp-vectorize)
-set_property(SOURCE kernels/simd/map.cc kernels/simd/reduce.cc kernels/simd/rows.cc APPEND PROPERTY COMPILE_OPTIONS
+set_property(SOURCE kernels/simd/map.cc kernels/simd/reduce.cc kernels/simd/rows.cc kernels/simd/query_lanes.cc
+             APPEND PROPERTY COMPILE_OPTIONS
              $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns -fsched-pressure>)
 # Fully instrumented, each unrolled routine takes minutes to compile. Their accesses are still checked.
 if(CMAKE_BUILD_TYPE STREQUAL "Sanitized")

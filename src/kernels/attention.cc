@@ -5,12 +5,14 @@
 #include "kernels/catalog.h"
 #include "kernels/loop_nest.h"
 #include "kernels/panels.h"
+#include "kernels/query_lanes.h"
 #include "kernels/rows.h"
 
 namespace corten::kernels {
 namespace {
 
-// softmax(Q K * scale + mask) V, a few queries at a time, so that the scores stay in cache.
+// softmax(Q K * scale + mask) V, a few queries at a time, so that the scores stay in cache. Queries
+// are the lanes of the vectors, unless they are few or the heads are very large.
 //
 // Operands, float32 with the same leading axes: output [.., queries, values], Q [.., queries,
 // depth], K [.., depth, keys], V [.., keys, values], and perhaps a mask [.., queries, keys]. The
@@ -20,7 +22,8 @@ namespace {
 class Attention {
  public:
   explicit Attention(const Request& request)
-      : gemm_(kGemm[request.isa]),
+      : lanes_(kQueryLanes[request.isa]),
+        gemm_(kGemm[request.isa]),
         softmax_(kSoftmaxRows[request.isa]),
         dot_(kDotRows[request.isa]),
         largest_(kLargest[request.isa]),
@@ -33,11 +36,12 @@ class Attention {
       expect(view.type == DType::kFloat32 && view.rank == views[0].rank &&
              (operand == kK || operand == kV || view.has_dense_rows() ||
               (operand == kMask && view.stride(-1) == 0)));
-      matrices_[operand] = {view.dim(-2), view.dim(-1), view.stride(-2), view.stride(-1)};
+      const auto stride = [&](int axis) { return view.dim(axis) > 1 ? view.stride(axis) : 1; };
+      shapes_[operand] = {nullptr, view.dim(-2), view.dim(-1), view.stride(-2), stride(-1)};
     }
     masked_ = views.size() == 5;
     is_cold_ = views[kOut].count() > 64 * 1024;  // with Q, K and V, a megabyte
-    const auto& [out, q, k, v, mask] = matrices_;
+    const auto& [out, q, k, v, mask] = shapes_;
     expect(q.rows == out.rows && q.cols == k.rows && k.cols == v.rows && v.cols == out.cols &&
            (!masked_ || (mask.rows == q.rows && mask.cols == k.cols)));
     scale_ = float_param(request.params[0]);
@@ -46,25 +50,31 @@ class Attention {
     // Packing costs about as much as a few queries do.
     constexpr int64_t kFewQueries = 4;
     if (q.rows > kFewQueries || k.row_stride != 1) dot_ = nullptr;
-    const auto has_runs = [](const Matrix& matrix) {
+    // Empty lanes cost more with each key, and short rows with each query.
+    const bool suits_lanes = q.rows > kFewQueries && (q.rows >= 12 || k.cols <= 32);
+    if (!suits_lanes || std::max(q.cols, v.cols) > kLargestHead || q.cols == 0 || k.cols == 0) {
+      lanes_ = nullptr;
+    }
+    const auto has_runs = [](const StridedMatrix& matrix) {
       return matrix.row_stride == 1 || matrix.col_stride == 1;
     };
-    if (!masked_ || mask.col_stride != 1 || q.rows <= kFewQueries || !has_runs(k) || !has_runs(v)) {
-      largest_ = nullptr;
-    }
-    packs_values_ = q.rows > kTileRows || v.col_stride != 1 || v.cols % kPanelCols != 0;
+    if (!masked_ || mask.col_stride != 1 || !has_runs(k) || !has_runs(v)) largest_ = nullptr;
     operations_ = 2 * static_cast<double>(views[kOut].count(0, views[0].rank - 1)) *
                   static_cast<double>(k.cols) * static_cast<double>(q.cols + v.cols);
     heads_ = LoopNest<5>(views, views[0].rank - 2);
 
-    packed_k_at_ = scratch_.add<float>(checked_mul(round_up(k.cols, kPanelCols), k.rows));
-    packed_v_at_ = scratch_.add<float>(checked_mul(round_up(v.cols, kPanelCols), v.rows));
-    scores_at_ = scratch_.add<float>(checked_mul(kQueriesAtOnce + 1, k.cols));
+    own_k_at_ = scratch_.add<float>(checked_mul(round_up(k.cols, kPanelCols), k.rows));
+    own_v_at_ = scratch_.add<float>(checked_mul(spread(v.cols), v.rows));
+    scores_at_ =
+        scratch_.add<float>(std::max(checked_mul(kRowsAtOnce, k.cols),
+                                     QueryLanes::scratch_floats(std::min(q.cols, kLargestHead),
+                                                                std::min(v.cols, kLargestHead))));
 
-    // Each part of a head packs K and V again, so heads are cut only if threads would lack work.
+    // Each part of a head copies K and V again, so heads are cut only if threads would lack work.
     const int64_t heads = heads_.count();
     const int64_t parts = request.threads == 1 ? 1 : ceil_div(int64_t{3} * request.threads, heads);
-    part_rows_ = round_up(ceil_div(q.rows, parts), kQueriesAtOnce);
+    part_rows_ =
+        round_up(ceil_div(q.rows, parts), lanes_ != nullptr ? lanes_->queries : kRowsAtOnce);
     parts_ = ceil_div(q.rows, part_rows_);
     const double scores =
         static_cast<double>(heads * (q.rows + 8)) * static_cast<double>(k.cols + 8);
@@ -75,204 +85,210 @@ class Attention {
   Work work() const { return Work::of_product(split_.tasks(), scratch_.bytes(), operations_); }
 
   void run(Data data, int64_t task, std::byte* scratch) const {
-    const Matrix& out = matrices_[kOut];
-    const Matrix& q = matrices_[kQ];
-    const Matrix& k = matrices_[kK];
-    const Matrix& v = matrices_[kV];
-    const Matrix& mask = matrices_[kMask];
-    auto* packed_k = as<float>(scratch + packed_k_at_);
-    auto* packed_v = as<float>(scratch + packed_v_at_);
-    auto* weights = as<float>(scratch + scores_at_);
-    std::array<const float*, 5> packed_from{};  // heads may share their keys and values
-    std::array<float, kQueriesAtOnce> factors;
-    for (int64_t unit = split_.begin(task); unit < split_.end(task); ++unit) {
-      const auto offsets = heads_.offsets(unit / parts_);
-      const auto row_of = [&](size_t operand, int64_t row) {
-        return as<float>(data[operand]) + offsets[operand] + row * matrices_[operand].row_stride;
-      };
-      const auto next = heads_.offsets(unit / parts_ + 1);
-      // Multiplies a block of queries. Unless all the heads fit in L2, it fetches the same rows of
-      // the next head: those are short runs far apart, which the hardware does not fetch ahead.
-      // With few keys it then goes a tile at a time, to spread the fetching out.
-      const auto in_steps = [&](int64_t row, int64_t rows, std::array<Operand, 2> fetched,
-                                const auto& step) {
-        const int64_t height = is_cold_ && k.cols < kManyKeys ? kTileRows : kQueriesAtOnce;
-        for (int64_t at = 0; at < rows; at += height) {
-          for (const Operand operand : fetched) {
-            if (is_cold_) {
-              fetch_rows(matrices_[operand], as<float>(data[operand]) + next[operand], row + at,
-                         height);
-            }
-          }
-          step(at, std::min(height, rows - at));
-        }
-      };
-      const auto is_new = [&](Operand operand) {
-        return std::exchange(packed_from[operand], row_of(operand, 0)) != row_of(operand, 0);
-      };
-      if (dot_ == nullptr && is_new(kK)) pack(k, row_of(kK, 0), packed_k);
-      if (packs_values_ && is_new(kV)) pack(v, row_of(kV, 0), packed_v);
-      const int64_t first = unit % parts_ * part_rows_;
-      const int64_t end = std::min(q.rows, first + part_rows_);
-      std::optional<float> score_limit;
-      const auto limit_scores = [&] {
-        if (!score_limit) score_limit = largest_score(row_of(kQ, 0), row_of(kK, 0), row_of(kV, 0));
-        return *score_limit;
-      };
-      for (int64_t row = first; row < end; row += kQueriesAtOnce) {
-        const int64_t rows = std::min(kQueriesAtOnce, end - row);
-        const int64_t keys =
-            largest_ != nullptr ? live_keys(row_of(kMask, row), rows, limit_scores) : k.cols;
-        float* scores = weights + keys;  // each row of weights replaces the scores before its own
-        if (dot_ != nullptr) {
-          score_in_place(row_of(kQ, row), rows, row_of(kK, 0),
-                         is_new(kK) && k.col_stride > k.rows ? row_of(kV, 0) : nullptr, scores);
-        } else {
-          in_steps(row, rows, {kQ, kK}, [&](int64_t at, int64_t count) {
-            multiply({count, k.rows, keys}, row_of(kQ, row + at), q.row_stride, k, packed_k, true,
-                     scores + at * keys, keys);
-          });
-        }
-        softmax_({weights, scores, rows, keys, scale_, masked_ ? row_of(kMask, row) : nullptr,
-                  mask.row_stride, mask.col_stride == 0 && k.cols > 0 ? 0 : 1, nan_to_zero_,
-                  factors.data(), mask_replaces_});
-        in_steps(row, rows, {kV, kOut}, [&](int64_t at, int64_t count) {
-          multiply({count, keys, v.cols}, weights + at * keys, keys, v,
-                   packs_values_ ? packed_v : row_of(kV, 0), packs_values_, row_of(kOut, row + at),
-                   out.row_stride);
-        });
-        for (int64_t query = 0; query < rows; ++query) {
-          for (float& value : std::span(row_of(kOut, row + query), out.cols)) {
-            value *= factors[query];
-          }
-        }
+    const auto head_at = [&](int64_t index) {
+      const auto offsets = heads_.offsets(index);
+      Head head = shapes_;
+      for (size_t operand = 0; operand < (masked_ ? 5U : 4U); ++operand) {
+        head[operand].data = as<float>(data[operand]) + offsets[operand];
       }
+      return head;
+    };
+    Head before{};  // heads may share their keys and values
+    Head head = head_at(split_.begin(task) / parts_);
+    for (int64_t unit = split_.begin(task); unit < split_.end(task); ++unit) {
+      const Head next = head_at((unit + 1) / parts_);
+      const int64_t first = unit % parts_ * part_rows_;
+      const Part part{head, first, std::min(head[kQ].rows, first + part_rows_),
+                      head[kK].data != before[kK].data, head[kV].data != before[kV].data};
+      lanes_ != nullptr ? attend_in_lanes(part, next, scratch) : attend_in_rows(part, scratch);
+      before = std::exchange(head, next);
     }
   }
 
  private:
   enum Operand : uint8_t { kOut, kQ, kK, kV, kMask };
+  using Head = std::array<StridedMatrix, 5>;
 
-  static constexpr int64_t kQueriesAtOnce = 4 * kTileRows;
-  static constexpr int64_t kManyKeys = 256;
-
-  struct Matrix {
-    int64_t rows;
-    int64_t cols;
-    int64_t row_stride;
-    int64_t col_stride;
+  // Some queries of a head.
+  struct Part {
+    const Head& head;
+    int64_t first;
+    int64_t end;
+    bool has_new_keys;
+    bool has_new_values;
   };
 
-  static void fetch_rows(Matrix matrix, const float* data, int64_t first, int64_t count) {
-    if (matrix.row_stride == 1) matrix = {matrix.cols, matrix.rows, matrix.col_stride, 1};
-    if (matrix.col_stride != 1) return;
-    for (int64_t row = first; row < std::min(first + count, matrix.rows); ++row) {
-      fetch_run(data + row * matrix.row_stride, matrix.cols);
+  static constexpr int64_t kRowsAtOnce = 4 * kTileRows;
+  static constexpr int64_t kLargestHead = 192;
+
+  // Rows this far apart use all the sets of a cache.
+  static int64_t spread(int64_t cols) { return round_up(cols, kPanelCols) | kPanelCols; }
+
+  // Some of a matrix's rows, or of its columns if those are contiguous.
+  static StridedMatrix runs_of(StridedMatrix matrix, int64_t first, int64_t count) {
+    if (matrix.col_stride != 1) matrix = matrix.transposed();
+    if (matrix.col_stride != 1 || first >= matrix.rows) return {};
+    return matrix.rows_from(first, std::min(count, matrix.rows - first));
+  }
+
+  // The runs that the next queries take, and these rows' share of the next head's keys. They are
+  // short and far apart, so the hardware does not fetch them ahead.
+  Head what_follows(const Head& head, const Head& next, int64_t row, int64_t rows) const {
+    constexpr int64_t kLongRun = 256;
+    const int64_t then = row + rows < head[kQ].rows ? row + rows : 0;
+    const auto next_rows = [&](Operand operand) {
+      return runs_of((then > 0 ? head : next)[operand], then, lanes_->queries);
+    };
+    const bool fetches_mask = head[kMask].row_stride != 0 && head[kMask].cols <= kLongRun;
+    return {next_rows(kOut), next_rows(kQ), runs_of(next[kK], row, rows),
+            runs_of(next[kV], row, rows), fetches_mask ? next_rows(kMask) : StridedMatrix()};
+  }
+
+  void attend_in_lanes(const Part& part, const Head& next, std::byte* scratch) const {
+    const auto& [out, q, k, v, mask] = part.head;
+    StridedMatrix keys = k;
+    StridedMatrix values = v;
+    // Many rows far apart would push each other out of the cache before the next queries come.
+    if (k.cols > 128 && part_rows_ > 2 * lanes_->queries) {
+      keys = {as<float>(scratch + own_k_at_), k.rows, k.cols, 1, k.rows};
+      values = {as<float>(scratch + own_v_at_), v.rows, v.cols, spread(v.cols), 1};
+      if (part.has_new_keys) copy_matrix(copy_, keys.transposed(), k.transposed());
+      if (part.has_new_values) copy_matrix(copy_, values, v);
+    }
+    std::optional<float> score_limit;
+    const auto limit_scores = [&] {
+      if (!score_limit) score_limit = largest_score(part.head);
+      return *score_limit;
+    };
+    for (int64_t row = part.first; row < part.end; row += lanes_->queries) {
+      const int64_t rows = std::min(lanes_->queries, part.end - row);
+      const auto upcoming = is_cold_ ? what_follows(part.head, next, row, rows) : Head();
+      const StridedMatrix own_mask = mask.rows_from(row, rows);
+      values.rows = largest_ != nullptr ? live_keys(own_mask, limit_scores) : v.rows;
+      lanes_->attend({out.rows_from(row, rows), q.rows_from(row, rows), keys, values, own_mask,
+                      scale_, nan_to_zero_, mask_replaces_, copy_, as<float>(scratch + scores_at_),
+                      std::span(upcoming).first(is_cold_ ? upcoming.size() : 0)});
     }
   }
 
-  // A few queries take the keys in short turns. Unless `values` is null, each turn fetches the next
-  // keys and its own values, which are then short runs far apart.
-  void score_in_place(const float* queries, int64_t rows, const float* keys, const float* values,
-                      float* scores) const {
+  void attend_in_rows(const Part& part, std::byte* scratch) const {
+    const auto& [out, q, k, v, mask] = part.head;
+    auto* packed_k = as<float>(scratch + own_k_at_);
+    auto* packed_v = as<float>(scratch + own_v_at_);
+    const bool packs_values = q.rows > kTileRows || v.col_stride != 1 || v.cols % kPanelCols != 0;
+    if (dot_ == nullptr && part.has_new_keys) pack(k, packed_k);
+    if (packs_values && part.has_new_values) pack(v, packed_v);
+    for (int64_t row = part.first; row < part.end; row += kRowsAtOnce) {
+      const int64_t rows = std::min(kRowsAtOnce, part.end - row);
+      const StridedMatrix scores{as<float>(scratch + scores_at_), rows, k.cols, k.cols, 1};
+      if (dot_ != nullptr) {
+        score_in_place(part.head, part.has_new_keys && k.col_stride > k.rows, scores.data);
+      } else {
+        multiply(q.rows_from(row, rows), k, packed_k, scores);
+      }
+      softmax_({scores.data, scores.data, rows, k.cols, scale_, mask.rows_from(row, rows).data,
+                mask.row_stride, mask.col_stride == 0 ? 0 : 1, nan_to_zero_, mask_replaces_});
+      multiply(scores, v, packs_values ? packed_v : nullptr, out.rows_from(row, rows));
+    }
+  }
+
+  // A few queries take the keys in short turns. If it `fetches`, each turn asks for the next keys
+  // and its own values, which are then short runs far apart.
+  void score_in_place(const Head& head, bool fetches, float* scores) const {
     constexpr int64_t kKeysAtOnce = 16;
-    const Matrix& k = matrices_[kK];
-    const Matrix& v = matrices_[kV];
+    const auto& [out, q, k, v, mask] = head;
     for (int64_t first = 0; first < k.cols; first += kKeysAtOnce) {
       const int64_t end = std::min(first + kKeysAtOnce, k.cols);
-      for (int64_t key = first; values != nullptr && key < end; ++key) {
+      for (int64_t key = first; fetches && key < end; ++key) {
         if (key + kKeysAtOnce < k.cols) {
-          fetch_run(keys + (key + kKeysAtOnce) * k.col_stride, k.rows);
+          fetch_run(k.data + (key + kKeysAtOnce) * k.col_stride, k.rows);
         }
-        if (v.col_stride == 1) fetch_run(values + key * v.row_stride, v.cols);
+        if (v.col_stride == 1) fetch_run(v.data + key * v.row_stride, v.cols);
       }
-      for (int64_t query = 0; query < rows; ++query) {
-        dot_({scores + query * k.cols + first, queries + query * matrices_[kQ].row_stride,
-              keys + first * k.col_stride, k.col_stride, end - first, k.rows});
+      for (int64_t query = 0; query < q.rows; ++query) {
+        dot_({scores + query * k.cols + first, q.data + query * q.row_stride,
+              k.data + first * k.col_stride, k.col_stride, end - first, k.rows});
       }
     }
   }
 
   // No score of this head is larger. Not finite unless all of Q, K and V is.
-  float largest_score(const float* q, const float* k, const float* v) const {
-    const auto magnitude = [&](Operand operand, const float* data) {
-      const auto [rows, cols, row_stride, col_stride] = matrices_[operand];
-      return operand == kQ || col_stride == 1 ? largest_({data, row_stride, rows, cols, true})
-                                              : largest_({data, col_stride, cols, rows, true});
+  float largest_score(const Head& head) const {
+    const auto magnitude = [&](StridedMatrix matrix) {
+      if (matrix.col_stride != 1) matrix = matrix.transposed();
+      return largest_({matrix.data, matrix.row_stride, matrix.rows, matrix.cols, true});
     };
-    return magnitude(kQ, q) * magnitude(kK, k) * static_cast<float>(matrices_[kQ].cols) *
+    return magnitude(head[kQ]) * magnitude(head[kK]) * static_cast<float>(head[kQ].cols) *
                std::abs(scale_) +
-           0 * magnitude(kV, v);
+           0 * magnitude(head[kV]);
   }
 
   // The keys without those at the end that a causal or padding mask hides from all these queries.
-  // Only weights that would be exactly 0 are dropped, in whole turns of the softmax's sum, so no
-  // bit of the result changes.
+  // Only weights that would be exactly 0 are dropped, so no bit of the result changes.
   template <class Limit>
-  int64_t live_keys(const float* mask, int64_t rows, const Limit& limit_scores) const {
-    constexpr int64_t kKeysAtOnce = 64;
+  int64_t live_keys(const StridedMatrix& mask, const Limit& limit_scores) const {
+    constexpr int64_t kKeysAtOnce = 16;
     constexpr float kVanishing = 128;  // e to minus this is 0
-    const int64_t stride = matrices_[kMask].row_stride;
-    const int64_t keys = matrices_[kMask].cols;
-    if (stride == 0) rows = 1;
-    int64_t live = keys;
+    const int64_t stride = mask.row_stride;
+    const int64_t rows = stride == 0 ? 1 : mask.rows;
+    int64_t live = mask.cols;
     float hidden = -INFINITY;
-    while (live > kKeysAtOnce && mask[(rows - 1) * stride + live - 1] < -kVanishing) {
+    while (live > kKeysAtOnce && mask.data[(rows - 1) * stride + live - 1] < -kVanishing) {
       const int64_t first = (live - 1) / kKeysAtOnce * kKeysAtOnce;
-      const float found = largest_({mask + first, stride, rows, live - first, false});
+      const float found = largest_({mask.data + first, stride, rows, live - first, false});
       if (!(found < -kVanishing)) break;
       hidden = std::max(hidden, found);
       live = first;
     }
-    if (live == keys) return keys;
+    if (live == mask.cols) return live;
     // Each query must see a key that outweighs the hidden ones, whatever their scores.
     const float needed = hidden / 2 + 4 * limit_scores() + kVanishing;
     for (int64_t row = 0; row < rows; ++row) {
-      const float* shown = mask + row * stride;
-      if (!(*shown > needed || largest_({shown, 0, 1, live, false}) > needed)) return keys;
+      const float* shown = mask.data + row * stride;
+      if (!(*shown > needed || largest_({shown, 0, 1, live, false}) > needed)) return mask.cols;
     }
     return live;
   }
 
-  void pack(const Matrix& matrix, const float* from, float* to) const {
-    const auto [rows, cols, row_stride, col_stride] = matrix;
+  void pack(const StridedMatrix& matrix, float* to) const {
+    const auto [from, rows, cols, row_stride, col_stride] = matrix;
     pack_panels(copy_, {from, rows, cols, row_stride, col_stride, kPanelCols * col_stride}, to,
                 rows);
   }
 
-  void multiply(std::array<int64_t, 3> sizes, const float* a, int64_t a_stride, const Matrix& b,
-                const float* b_data, bool is_packed, float* c, int64_t c_stride) const {
-    const auto [rows, depth, cols] = sizes;
-    std::array<const float*, kQueriesAtOnce> table;
-    for (int64_t row = 0; row < rows; ++row) table[row] = a + row * a_stride;
-    gemm_({.rows = rows,
-           .cols = cols,
+  // `packed` is b's panels, or null to read it where it is.
+  void multiply(const StridedMatrix& a, const StridedMatrix& b, const float* packed,
+                const StridedMatrix& c) const {
+    std::array<const float*, kRowsAtOnce> table;
+    for (int64_t row = 0; row < a.rows; ++row) table[row] = a.data + row * a.row_stride;
+    gemm_({.rows = a.rows,
+           .cols = b.cols,
            .a = table.data(),
            .a_stride = 0,
            .a_offset = 0,
            .segments = 1,
-           .depth = depth,
+           .depth = a.cols,
            .zeros = nullptr,
-           .b = b_data,
-           .panel_stride = is_packed ? b.rows * kPanelCols : kPanelCols,
-           .c = c,
-           .c_stride = c_stride,
+           .b = packed != nullptr ? packed : b.data,
+           .panel_stride = packed != nullptr ? b.rows * kPanelCols : kPanelCols,
+           .c = c.data,
+           .c_stride = c.row_stride,
            .resume = false,
            .finish = {},
-           .upcoming = b_data,
+           .upcoming = b.data,
            .upcoming_floats = 0,
-           .b_step = is_packed ? kPanelCols : b.row_stride});
+           .b_step = packed != nullptr ? kPanelCols : b.row_stride});
   }
 
+  const QueryLanes* lanes_;  // null where the queries are rows
   GemmFn* gemm_;
   SoftmaxFn* softmax_;
   DotFn* dot_;          // null unless the keys are read where they are
   LargestFn* largest_;  // null unless masked keys may be skipped
   CopyFn* copy_;
-  std::array<Matrix, 5> matrices_{};
+  Head shapes_{};  // without addresses
   bool masked_;
   bool is_cold_;
-  bool packs_values_;
   double operations_;
   bool nan_to_zero_;
   bool mask_replaces_;
@@ -281,8 +297,8 @@ class Attention {
   int64_t parts_;
   int64_t part_rows_;
   ScratchLayout scratch_;
-  int64_t packed_k_at_;
-  int64_t packed_v_at_;
+  int64_t own_k_at_;
+  int64_t own_v_at_;
   int64_t scores_at_;
   Split split_;
 };

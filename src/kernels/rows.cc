@@ -43,7 +43,9 @@ class Rows {
 class Softmax : public Rows {
  public:
   explicit Softmax(const Request& request)
-      : Rows(request, 0.25), softmax_(kSoftmaxRows[request.isa]) {
+      : Rows(request, 0.25),
+        softmax_(kSoftmaxRows[request.isa]),
+        copy_(kCopyRectangle[request.isa]) {
     expect(request.params.size() == 1);
     gives_logarithm_ = request.params[0] != 0;
   }
@@ -53,11 +55,13 @@ class Softmax : public Rows {
               .in = first_row(data[1], task),
               .rows = rows(task),
               .cols = cols,
-              .gives_logarithm = gives_logarithm_});
+              .gives_logarithm = gives_logarithm_,
+              .copy = copy_});
   }
 
  private:
   SoftmaxFn* softmax_;
+  CopyFn* copy_;
   bool gives_logarithm_;
 };
 
@@ -145,7 +149,6 @@ void softmax_plain(const SoftmaxArgs& args) {
       const double value = args.gives_logarithm ? out[col] - log_sum : out[col] / sum;
       out[col] = args.nan_to_zero && std::isnan(sum) ? 0 : static_cast<float>(value);
     }
-    if (args.factors != nullptr) args.factors[row] = 1;
   }
 }
 

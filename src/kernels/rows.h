@@ -2,14 +2,11 @@
 #pragma once
 
 #include "base/operations.h"
-#include "kernels/kernel.h"
+#include "kernels/copy.h"
 
 namespace corten::kernels {
 
 // out = softmax(in * scale + mask). `in` and `out` are dense, and may be the same.
-//
-// With `factors`, each row is left to be multiplied by its entry there. No row of `out` may then be
-// the same row of `in`, but it may be an earlier one.
 struct SoftmaxArgs {
   float* out;
   const float* in;
@@ -18,11 +15,11 @@ struct SoftmaxArgs {
   float scale = 1;
   const float* mask = nullptr;
   int64_t mask_stride = 0;
-  int64_t mask_step = 1;     // along a row: 0 or 1
-  bool nan_to_zero = false;  // for rows in which everything is masked
-  float* factors = nullptr;
+  int64_t mask_step = 1;         // along a row: 0 or 1
+  bool nan_to_zero = false;      // for rows in which everything is masked
   bool mask_replaces = false;    // where it is not 0, it takes the place of the scaled input
   bool gives_logarithm = false;  // only with none of the above, and `out` apart from `in`
+  CopyFn* copy = nullptr;        // likewise; with it, short rows are turned into lanes
 };
 
 // out = (in - mean) / sqrt(variance + epsilon) * scale + bias, over dense rows. Unless `centred`,

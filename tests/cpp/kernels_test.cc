@@ -197,6 +197,30 @@ TEST(Kernels, AttentionWithScoresFarFromZero) {
   }
 }
 
+// Keys go by in turns, and the largest score may come in any of them.
+TEST(Kernels, AttentionOverManyKeys) {
+  for (uint32_t seed = 0; seed < 16; ++seed) {
+    Trial t(seed);
+    const int64_t queries = t.random.pick<int64_t>({9, 70, 150});
+    const int64_t keys = t.random.between(190, 300);
+    const int64_t depth = seed % 8 == 0 ? 200 : t.random.between(1, 9);
+    const Tensor mask = t.random.floats({queries, keys}, 40);
+    for (int64_t query = 0; query < queries; query += 2) {  // some of these see no key at all
+      std::fill_n(mask.data<float>() + query * keys,
+                  query % 4 == 0 ? keys : t.random.between(1, keys),
+                  seed % 2 == 0 ? -INFINITY : std::numeric_limits<float>::lowest());
+    }
+    const std::string scores = t.op("MatMul", {t.feed({queries, depth}), t.feed({depth, keys})});
+    const std::string values = t.feed({keys, 7});
+    if (seed % 3 == 0) t.inputs[0].data<float>()[depth] = NAN;
+    if (seed % 5 == 0) t.inputs[2].data<float>()[10] = NAN;
+    std::string weights = t.op("Softmax", {t.op("Add", {scores, t.feed(mask)})});
+    if (seed % 4 < 2) weights = t.op("Where", {t.op("IsNaN", {weights}), t.scalar(0.0F), weights});
+    t.check(t.op("MatMul", {weights, values}));
+    EXPECT_EQ(operations(load(t.model())).back(), "attention");
+  }
+}
+
 TEST(Kernels, AttentionSkipsOnlyKeysThatCannotMatter) {
   constexpr int64_t kLength = 140;
   for (uint32_t seed = 0; seed < 18; ++seed) {

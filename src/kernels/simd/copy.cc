@@ -40,17 +40,22 @@ HWY_INLINE void write_rows(const CopyArgs args, const Read& read) {
   }
 }
 
-// Four rows by a vector of columns.
+// Four rows by a vector of columns. The steps are in bytes.
 template <class D>
-HWY_INLINE void transpose_patch(const CopyArgs& args, int64_t row, int64_t col) {
+HWY_INLINE void transpose_patch(std::byte* to, int64_t to_step, const std::byte* from,
+                                int64_t from_step) {
+  std::array<const std::byte*, hn::MaxLanes(D()) / 4> squares;
+  unrolled<squares.size()>([&](int index) CORTEN_INLINE_LAMBDA {
+    const std::byte* square = from + 4 * index * from_step;
+    asm("" : "+r"(square), "+r"(to));  // or GCC works out an address for each run
+    squares[index] = square;
+  });
   hn::Vec<D> rows[4];
   transpose_runs(rows, [&](int lane) CORTEN_INLINE_LAMBDA {
-    return load_unaligned(hn::Full128<float>(),
-                          args.from + (row + (col + lane) * args.from_col) * kSize);
+    return load_unaligned(hn::Full128<float>(), squares[lane / 4] + lane % 4 * from_step);
   });
-  unrolled<4>([&](int index) CORTEN_INLINE_LAMBDA {
-    store_unaligned(rows[index], args.to + ((row + index) * args.to_row + col) * kSize);
-  });
+  unrolled<4>([&](int index)
+                  CORTEN_INLINE_LAMBDA { store_unaligned(rows[index], to + index * to_step); });
 }
 
 // Whether lines this many floats apart fall in so few sets of L1 that they push each other out.
@@ -61,13 +66,19 @@ bool is_crowded(int64_t stride) { return ((stride + 1) & 127) <= 2; }
 template <class D>
 void transpose(const CopyArgs args) {
   constexpr int64_t kCols = hn::MaxLanes(D());
+  const int64_t to_step = args.to_row * kSize;
+  const int64_t from_step = args.from_col * kSize;
   const int64_t band = !is_crowded(args.to_row) ? args.rows : is_crowded(args.from_col) ? 16 : 4;
   for (int64_t first = 0; first < args.rows; first += band) {
     const int64_t end = HWY_MIN(first + band, args.rows);
-    for (int64_t col = 0; col < args.cols; col += kCols) {
-      for (int64_t row = first; row < end; row += 4) {
-        transpose_patch<D>(args, HWY_MIN(row, args.rows - 4), HWY_MIN(col, args.cols - kCols));
-      }
+    for (int64_t next_col = 0; next_col < args.cols; next_col += kCols) {
+      const int64_t col = HWY_MIN(next_col, args.cols - kCols);
+      const auto take = [&](int64_t row) CORTEN_INLINE_LAMBDA {
+        transpose_patch<D>(args.to + col * kSize + row * to_step, to_step,
+                           args.from + col * from_step + row * kSize, from_step);
+      };
+      for (int64_t row = first; row < end - 4; row += 4) take(row);
+      take(end - 4);
     }
   }
 }

@@ -7,10 +7,9 @@
 // clang-format on
 
 #include <cmath>
-#include <numbers>
 
 #include "kernels/rows.h"
-#include "kernels/simd/vectors-inl.h"
+#include "kernels/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace corten::kernels::HWY_NAMESPACE {
@@ -52,34 +51,49 @@ HWY_INLINE double sum_row(int64_t cols, const Term& term, const Keep& keep) {
 // sum overlaps the work on the others.
 constexpr int64_t kRowsAtOnce = 4;
 
-// Rows much shorter than a vector share their exponentials' vectors.
-void softmax_short_rows(const SoftmaxArgs args) {
-  constexpr int64_t kRows = 256;
-  for (int64_t first = 0; first < args.rows; first += kRows) {
-    const int64_t count = HWY_MIN(kRows, args.rows - first) * args.cols;
-    const float* in = args.in + first * args.cols;
-    float* out = args.out + first * args.cols;
-    std::array<float, kRows> found;
-    for (int64_t row = 0, index = 0; row < count; row += args.cols, ++index) {
-      float largest = in[row];
-      for (int64_t at = row + 1; at < row + args.cols; ++at) largest = HWY_MAX(largest, in[at]);
-      found[index] = largest;
-      for (int64_t at = row; at < row + args.cols; ++at) out[at] = in[at] - largest;
-    }
-    for_vectors(0, count, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-      access.store(exp_nonpositive(access.load(kTag, out + at)), kTag, out + at);
-    });
-    for (int64_t row = 0, index = 0; row < count; row += args.cols, ++index) {
-      float sum = 0;
-      for (int64_t at = row; at < row + args.cols; ++at) sum += out[at];
+// Up to this length, turning rows into lanes takes less time than reducing across vectors does.
+constexpr int64_t kLongestInLanes = 48;
+
+void softmax_in_lanes(const SoftmaxArgs args) {
+  constexpr int64_t kMostVectors = 4096 / kLanes;
+  HWY_ALIGN std::array<float, kMostVectors * kLanes> turned;
+  // An odd number of vectors, so that the columns use all the sets of the cache.
+  const int64_t most = HWY_MIN(kMostVectors / args.cols, 32) - 1;
+  const int64_t height = ((HWY_MIN(most, ceil_div(args.rows, kLanes)) - 1) | 1) * kLanes;
+  for (int64_t first = 0; first < args.rows; first += height) {
+    const int64_t rows = HWY_MIN(height, args.rows - first);
+    const StridedMatrix lanes{turned.data(), args.cols, rows, height, 1};
+    const auto own_rows = [&](float* all) CORTEN_INLINE_LAMBDA {
+      return StridedMatrix{all + first * args.cols, rows, args.cols, args.cols, 1};
+    };
+    if (rows % kLanes != 0) hwy::ZeroBytes(turned.data(), args.cols * height * sizeof(float));
+    copy_matrix(args.copy, lanes, own_rows(const_cast<float*>(args.in)).transposed());
+    for (int64_t row = 0; row < rows; row += kLanes) {
+      const auto change_each = [&](const auto& change) CORTEN_INLINE_LAMBDA {
+        for (int64_t at = row; at < args.cols * height; at += height) {
+          hn::Store(change(hn::Load(kTag, &turned[at])), kTag, &turned[at]);
+        }
+      };
+      Float largest = splat(-kInfinity);
+      for (int64_t at = row; at < args.cols * height; at += height) {
+        largest = hn::Max(largest, hn::Load(kTag, &turned[at]));
+      }
+      Float sum = splat(0);
+      change_each([&](Float x) CORTEN_INLINE_LAMBDA {
+        const Float shifted = hn::Sub(x, largest);
+        const Float power = exp_nonpositive(shifted);
+        sum = hn::Add(sum, power);
+        return args.gives_logarithm ? shifted : power;
+      });
       if (args.gives_logarithm) {
-        const float largest = found[index];
-        const float log_sum = std::log(sum);
-        for (int64_t at = row; at < row + args.cols; ++at) out[at] = in[at] - largest - log_sum;
+        change_each([log_sum = log(sum)](Float x)
+                        CORTEN_INLINE_LAMBDA { return hn::Sub(x, log_sum); });
       } else {
-        for (int64_t at = row; at < row + args.cols; ++at) out[at] /= sum;
+        change_each([factor = hn::Div(splat(1), sum)](Float x)
+                        CORTEN_INLINE_LAMBDA { return hn::Mul(x, factor); });
       }
     }
+    copy_matrix(args.copy, own_rows(args.out), lanes.transposed());
   }
 }
 
@@ -105,9 +119,9 @@ HWY_INLINE auto scores_of(const SoftmaxArgs& args, int64_t row) {
 }
 
 template <Scoring kHow, bool kGivesLogarithm = false>
-HWY_NOINLINE void softmax_from_largest(const SoftmaxArgs args, int64_t first, int64_t end) {
-  for (; first < end; first += kRowsAtOnce) {
-    const int64_t count = HWY_MIN(kRowsAtOnce, end - first);
+HWY_NOINLINE void softmax_along_rows(const SoftmaxArgs args) {
+  for (int64_t first = 0; first < args.rows; first += kRowsAtOnce) {
+    const int64_t count = HWY_MIN(kRowsAtOnce, args.rows - first);
     std::array<float, kRowsAtOnce> found;
     for (int64_t index = 0; index < count; ++index) {
       const auto score = scores_of<kHow>(args, first + index);
@@ -143,8 +157,6 @@ HWY_NOINLINE void softmax_from_largest(const SoftmaxArgs args, int64_t first, in
     for (int64_t index = 0; index < count && !kGivesLogarithm; ++index) {
       float* out = args.out + (first + index) * args.cols;
       const bool zero = args.nan_to_zero && std::isnan(found[index]);
-      if (args.factors != nullptr) args.factors[first + index] = zero ? 1 : found[index];
-      if (args.factors != nullptr && !zero) continue;
       const Float factor = splat(found[index]);
       for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
         access.store(zero ? splat(0) : hn::Mul(access.load(kTag, out + at), factor), kTag,
@@ -154,46 +166,19 @@ HWY_NOINLINE void softmax_from_largest(const SoftmaxArgs args, int64_t first, in
   }
 }
 
-// Taking away the largest score only keeps the exponentials in range, and attention's mostly are.
-// So a row is tried as it is, and done again if its sum shows otherwise.
-template <Scoring kHow>
-void softmax_long_rows(const SoftmaxArgs args) {
-  if (args.factors == nullptr) {
-    softmax_from_largest<kHow>(args, 0, args.rows);
-    return;
-  }
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const auto score = scores_of<kHow>(args, row);
-    float* out = args.out + row * args.cols;
-    const auto sum = static_cast<float>(sum_row(
-        args.cols,
-        [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-          return two_to(hn::Mul(score(at, access), splat(std::numbers::log2e_v<float>)));
-        },
-        [&](Float e, int64_t at, auto access)
-            CORTEN_INLINE_LAMBDA { access.store(e, kTag, out + at); }));
-    args.factors[row] = 1 / sum;
-    if (HWY_UNLIKELY(!(sum > 0x1p-30F && sum < 0x1p40F))) {
-      softmax_from_largest<kHow>(args, row, row + 1);
-    }
-  }
-}
-
 void softmax_rows(const SoftmaxArgs& args) {
-  const bool is_bare =
-      args.factors == nullptr && args.mask == nullptr && args.scale == 1 && !args.nan_to_zero;
   if (args.mask != nullptr && args.mask_step != 0) {
-    args.mask_replaces ? softmax_long_rows<Scoring{.has_mask_rows = true, .replaces = true}>(args)
-                       : softmax_long_rows<Scoring{.has_mask_rows = true}>(args);
+    args.mask_replaces ? softmax_along_rows<Scoring{.has_mask_rows = true, .replaces = true}>(args)
+                       : softmax_along_rows<Scoring{.has_mask_rows = true}>(args);
   } else if (args.mask_replaces) {
-    softmax_long_rows<Scoring{.replaces = true}>(args);
-  } else if (!is_bare) {
-    softmax_long_rows<Scoring{}>(args);
-  } else if (args.cols < 8) {
-    softmax_short_rows(args);
+    softmax_along_rows<Scoring{.replaces = true}>(args);
+  } else if (args.copy == nullptr) {
+    softmax_along_rows<Scoring{}>(args);
+  } else if (args.cols <= kLongestInLanes) {
+    softmax_in_lanes(args);
   } else {
-    (args.gives_logarithm ? softmax_from_largest<Scoring{.is_bare = true}, true>
-                          : softmax_from_largest<Scoring{.is_bare = true}>)(args, 0, args.rows);
+    args.gives_logarithm ? softmax_along_rows<Scoring{.is_bare = true}, true>(args)
+                         : softmax_along_rows<Scoring{.is_bare = true}>(args);
   }
 }
 

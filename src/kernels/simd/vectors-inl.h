@@ -223,23 +223,6 @@ HWY_INLINE Float exp_remainder(Float x, Float n) {
   return polynomial(r, 1, 0.9999997065, 0.4999914829, 0.1666763761, 0.04189809805, 0.008290283649);
 }
 
-// 2^x within 3 ulp where that is a normal number. Beyond, it is at most 2^-126 or at least 2^126.
-HWY_INLINE Float two_to(Float x) {
-  const auto fraction = [](Float r) CORTEN_INLINE_LAMBDA {
-    return polynomial(r, 1, 0.6931469776, 0.2402224208, 0.05550733745, 0.009671512812,
-                      0.001326472721);
-  };
-  if constexpr (HWY_TARGET == HWY_AVX3) {  // which scales even a NaN by 2^-infinity to 0
-    const Float n = hn::Round(x);
-    return hn::MulByFloorPow2(fraction(hn::Sub(x, n)), n);
-  } else {
-    const Float bounded = at_most(at_least(x, splat(-127)), splat(127));
-    const Float rounded = hn::Add(bounded, splat(kRounder));
-    return hn::Mul(fraction(hn::Sub(bounded, hn::Sub(rounded, splat(kRounder)))),
-                   power_of_two(rounded));
-  }
-}
-
 // e^x for x <= 0; 0 where the result would be subnormal.
 HWY_INLINE Float exp_nonpositive(Float x) {
   const Float rounded = hn::MulAdd(x, splat(1.44269504F), splat(kRounder));
