@@ -11,6 +11,7 @@ Image compile(Graph& graph, const Settings& settings) {
     hoist_maps(graph);
     finish_in_registers(graph);
     normalize_images_in_place(graph);
+    multiply_planes(graph);
     fold_constants(graph, true);
     fuse_elementwise(graph);
     turn_vector_products(graph);

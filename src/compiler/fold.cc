@@ -142,12 +142,15 @@ class Folder {
 
 void fold_constants(Graph& graph, bool may_dequantize) { Folder(graph, may_dequantize).fold(); }
 
-bool is_weight(const Value* value) {
-  if (!graph::constants_of(value->shape)) return false;
+const Value* behind_views(const Value* value) {
   while (value->producer != nullptr && value->producer->is_view()) {
     value = value->producer->inputs[0];
   }
-  return value->data.has_value();
+  return value;
+}
+
+bool is_weight(const Value* value) {
+  return graph::constants_of(value->shape) && behind_views(value)->data;
 }
 
 }  // namespace corten::compiler

@@ -97,6 +97,16 @@ bool can_follow(const graph::Product& product, const Node& node) {
   return product.type == DType::kFloat32 && tolerates_flushing(code, node.inputs);
 }
 
+// Whether the kernel's rows are the matrix's. Against one B for all, they run through the batch
+// too.
+bool keeps_rows(const graph::Product& product) {
+  const auto batch_of = [](const Shape& shape) {
+    return graph::product(shape, 0, shape.size() - 2);
+  };
+  return std::holds_alternative<op::MatMul>(product.op) &&
+         (batch_of(product.shape) == 1 || batch_of(product.operands[1]->shape) != 1);
+}
+
 Val absorb_map(const Node& node) {
   const auto* map = node.as<op::Map>();
   if (map == nullptr) return {};
@@ -107,7 +117,8 @@ Val absorb_map(const Node& node) {
     // Each other input must be a matrix, as the product's output is, without being copied.
     const auto suits = [&](Value* input) {
       return input->shape == output->shape ||
-             varies_only_along(input, output->shape, product->column_axis());
+             varies_only_along(input, output->shape, product->column_axis()) ||
+             (keeps_rows(*product) && varies_only_along(input, output->shape, output->rank() - 2));
     };
     if (!std::ranges::all_of(node.inputs, suits)) continue;
 

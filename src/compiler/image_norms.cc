@@ -25,8 +25,8 @@ Val before_reshape(Val x) {
 }
 
 bool is_moment(Val x) {
-  while (x->producer != nullptr && x->producer->is_view()) x = x->producer->inputs[0];
-  return x->producer != nullptr && x->producer->as<op::Moments>() != nullptr;
+  const Node* source = behind_views(x.get())->producer;
+  return source != nullptr && source->as<op::Moments>() != nullptr;
 }
 
 // A norm over [images, groups, the rest] becomes moments, and a map that what follows can join.

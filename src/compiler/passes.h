@@ -31,6 +31,9 @@ void finish_in_registers(Graph& graph);
 // Turns the instance and group norms of channels-last images into moments and a map.
 void normalize_images_in_place(Graph& graph);
 
+// Computes a lone pointwise convolution as its weights times the planes of its input.
+void multiply_planes(Graph& graph);
+
 // Merges the elementwise work that is left, and hangs it on the products before it.
 void fuse_elementwise(Graph& graph);
 
@@ -39,6 +42,13 @@ void turn_vector_products(Graph& graph);
 
 // The node that makes `value`, if `user` is all that it serves and has its shape.
 const Node* absorber(const Value* value, const Node& user);
+
+// Whether there is only one convolution or pool, which then has no channels-last neighbour to share
+// the turning of its image with.
+bool has_lone_window(const Region& main);
+
+// The value that this one is a view of, or itself.
+const Value* behind_views(const Value* value);
 
 // Whether it is a constant without an infinity or NaN.
 bool is_finite(Val x);

@@ -21,6 +21,7 @@ Schedule Scheduler::schedule(const Region& main) {
   }
   for (size_t output = 0; output < main.results.size(); ++output) find_growth(main, output);
   final_results_.insert(main.results.begin(), main.results.end());
+  has_lone_window_ = has_lone_window(main);
   schedule_nodes(main);
   for (const Value* output : main.results) result_.outputs.push_back(deliver(output, parameter++));
   add(action::Label{labels_++});
@@ -187,8 +188,15 @@ void Scheduler::copy(const Place& to, const Place& from) {
 }
 
 Place Scheduler::copy_of(const Place& source) {
+  Place from = source;
+  // Turning an image and repeating each element are quick only one after the other.
+  if (const int last = source.rank() - 1; last > 1 && source.strides[last] == 0 &&
+                                          source.dims[last] == 2 && source.strides[last - 1] != 0 &&
+                                          source.strides[last - 1] != 1) {
+    from = copy_of(source.sliced(last, 0, 1)).broadcast_to(source.dims);
+  }
   Place place = room_for(source, source.dims);
-  copy(place, source);
+  copy(place, from);
   return place;
 }
 

@@ -34,33 +34,38 @@ bool Scheduler::suits_planes(const Window& window) {
   // Turning many channels into planes pays only for a wide window that Winograd does not serve.
   const bool pays_to_turn = conv != nullptr && groups == 1 && outputs <= kernels::kMaxLineOutputs &&
                             taps >= 5 && !is_plain_3x3(window);
-  // A pool leaves a few more in planes, if that is how they come.
-  const bool stays = conv == nullptr && inputs < 8 && input(0).has_dense_rows();
-  const bool has_few_channels =
-      inputs <= op::kMostPlanes || stays ? outputs / groups < kPanelCols : pays_to_turn;
+  // A pool leaves a few more in planes, if that is how they come. A lone window leaves any number,
+  // unless it mixes many.
+  const bool stays = input(0).has_dense_rows() &&
+                     (conv == nullptr ? inputs < 8 || has_lone_window_
+                                      : has_lone_window_ && node_->inputs[1]->dim(1).facts().high <=
+                                                                op::kMostPlanes);
+  const bool has_few_channels = inputs <= op::kMostPlanes || stays
+                                    ? conv == nullptr || outputs / groups < kPanelCols
+                                    : pays_to_turn;
   return optimizes_ && !waiting_ && has_few_channels && image->type == DType::kFloat32 &&
          window.back().stride <= kernels::kMaxLineStride &&
-         output_shape().back().facts().high >= kernels::kLineMultiple;
+         output_shape().back().facts().high >= kernels::kShortestLine;
 }
 
 // With room for the output, and without what only a convolution or a pool has.
-Scheduler::Call Scheduler::call_on_planes(KernelId kernel, const Window& window,
+Scheduler::Call Scheduler::call_on_planes(KernelId kernel, const Place& image, const Window& window,
                                           const float& padding) {
-  const Place image = input(0);
   Shape shape = image.dims;
   Shape before = {0, 0};
   for (const op::WindowAxis& axis : window) {
     const size_t at = before.size();
-    const Dim outputs = output_shape()[at];
-    const Dim starts = at + 1 < shape.size() ? (outputs - 1) * axis.stride + 1
-                                             : ceil_div(outputs, kernels::kLineMultiple) *
-                                                   kernels::kLineMultiple * axis.stride;
+    const Dim starts = (output_shape()[at] - 1) * axis.stride + 1;
     before.push_back(axis.pad_before);
     shape[at] = max(axis.pad_before + shape[at], starts + (axis.taps - 1) * axis.dilation);
   }
   const Shape sizes = with_three_axes(image, 2).dims;
+  const Place whole = shape == image.dims && image.has_dense_rows() &&
+                              std::ranges::count(before, Dim(0)) == std::ssize(before)
+                          ? image
+                          : padded(image, shape, before, padding);
   return {kernel,
-          {{}, with_three_axes(padded(image, shape, before, padding), 2)},
+          {{}, with_three_axes(whole, 2)},
           joined(window_params(window, output_shape()), {sizes.begin() + 2, sizes.end()})};
 }
 
@@ -71,31 +76,36 @@ Place Scheduler::as_lines(const Place& planes) {
                   {shape[1], shape[0] * product(shape, 2, shape.size() - 1), shape.back()});
 }
 
-Place Scheduler::run_on_planes(Call call) {
-  Place out = new_output(planes_first(static_cast<int>(output_shape().size())));
-  call.operands[0] = as_lines(out);
-  run(std::move(call));
-  return out;
-}
-
 // `weights` is [groups, taps, channels, outputs].
 Place Scheduler::convolve_planes(const op::Conv& conv, const Place& weights) {
-  Call call = call_on_planes(KernelId::kPlanarConv, conv.window, kZero);
+  Call call = call_on_planes(KernelId::kPlanarConv, input(0), conv.window, kZero);
   call.label = cat("planar_conv ", describe(conv.window));
   call.operands.push_back(dense_as(
       weights, {conv.groups, product(weights.dims, 1, weights.rank() - 1), weights.dims.back()}));
   add_epilogue(
       call, [&](const Place& place) { return as_lines(place); },
       static_cast<int>(output_shape().size()) - 1);
-  return run_on_planes(std::move(call));
+  Place out = new_output(planes_first(static_cast<int>(output_shape().size())));
+  call.operands[0] = as_lines(out);
+  run(std::move(call));
+  return out;
 }
 
 Place Scheduler::pool_planes(const op::Pool& pool, const std::string& label) {
   const bool is_max = pool.op == PoolOp::kMax;
-  Call call = call_on_planes(KernelId::kPlanarPool, pool.window, is_max ? kLowest : kZero);
+  // All the planes count as the channels of one image, and so keep their order.
+  const auto as_one_image = [&](const Place& planes) {
+    return reshaped(planes, joined({1, planes.dims[0] * planes.dims[1]},
+                                   {planes.dims.begin() + 2, planes.dims.end()}));
+  };
+  Call call = call_on_planes(KernelId::kPlanarPool, as_one_image(input(0)), pool.window,
+                             is_max ? kLowest : kZero);
   call.params.emplace_back(static_cast<int64_t>(pool.op));
   call.label = "planar_" + label;
-  return run_on_planes(std::move(call));
+  Place out = new_output();
+  call.operands[0] = as_lines(as_one_image(out));
+  run(std::move(call));
+  return out;
 }
 
 }  // namespace corten::compiler

@@ -1,4 +1,5 @@
 // Convolution, pooling and moments on channels-last images.
+#include "compiler/passes.h"
 #include "compiler/scheduler.h"
 #include "compiler/windows.h"
 #include "compiler/winograd_choice.h"
@@ -92,6 +93,27 @@ void Scheduler::use_winograd(Call& call, const op::Conv& conv,
   }
 }
 
+// Whether vectors along the input's channels are fuller than along the output's. Such sums have an
+// order of their own, so this too is chosen from the weights alone.
+bool Scheduler::has_few_outputs(const op::Conv& conv) const {
+  constexpr int64_t kStepsForEach = 16;  // pay for adding up an output's lanes
+  const Value* weights = node_->inputs[1];
+  if (!optimizes_ || conv.groups != 1 || weights->type != DType::kFloat32 || !is_weight(weights) ||
+      std::ranges::all_of(conv.window, &op::WindowAxis::is_pointwise)) {
+    return false;
+  }
+  const int64_t outputs = weights->dim(0).constant();
+  const int64_t channels = weights->dim(1).constant();
+  const int64_t taps = product(weights->shape, 2).constant();
+  if (channels >= 3 * kPanelCols) {
+    return outputs <= (winograd_tile(conv, weights->shape) != 0 ? 5 : 12) &&
+           channels * taps >= kStepsForEach * outputs;
+  }
+  // Each tap has a fixed cost, which few channels do not hide. Planes suit a wide window better.
+  return (channels >= kPanelCols || channels == kPanelCols / 2) && outputs <= 3 && taps < 25 &&
+         channels * taps >= kStepsForEach * outputs;
+}
+
 // A convolution that makes many channels from few is limited by writing them, and a window over
 // each channel by reading them again. Such layers come early in a network, where the images are
 // large.
@@ -148,7 +170,8 @@ Place Scheduler::place(const op::Conv& conv) {
   const Dim group_outputs = floor_div(shape[1], conv.groups);
   const Place weights =
       move_axis(split_axis(input(1).permuted(order), 0, conv.groups, group_outputs), 1, rank);
-  if (suits_planes(window)) return convolve_planes(conv, weights);
+  const bool is_few = has_few_outputs(conv);
+  if (!is_few && suits_planes(window)) return convolve_planes(conv, weights);
   Place image = input_pixels();
   const bool has_few_channels = image.type == DType::kFloat32 &&
                                 (group_outputs == 2 || group_outputs == 4 || group_outputs == 8);
@@ -166,6 +189,13 @@ Place Scheduler::place(const op::Conv& conv) {
     const Place by_channel =
         reshaped(move_axis(weights, 0, rank - 1), {product(weights.dims, 1, rank), shape[1]});
     call.operands = {{}, with_three_axes(in_words(image)), pack(by_channel, 1)};
+  } else if (is_few) {
+    call.kernel = KernelId::kFewOutputs;
+    call.label.insert(0, "few_outputs_");
+    call.operands = {
+        {},
+        with_three_axes(in_words(image)),
+        dense_as(input(1).permuted(order), {shape[1], product(weights.dims, 1, rank)})};
   } else if (conv.groups == 1 && !may_wait &&
              std::ranges::all_of(window, &op::WindowAxis::is_pointwise)) {
     call.kernel = KernelId::kMatMul;

@@ -141,14 +141,14 @@ class Scheduler {
   static Call for_columns(Call call, Dim first, Dim count);
   Call multiply_blocks(const op::Blocks& blocks);
   void use_winograd(Call& call, const op::Conv& conv, std::span<const op::WindowAxis> window);
+  bool has_few_outputs(const op::Conv& conv) const;
   bool runs_in_bands(const op::Conv& conv) const;
   void run_window(Call call);
   Place padded(const Place& image, const Shape& shape, const Shape& before, const float& padding);
   bool suits_planes(const std::vector<op::WindowAxis>& window);
-  Call call_on_planes(KernelId kernel, const std::vector<op::WindowAxis>& window,
-                      const float& padding);
+  Call call_on_planes(KernelId kernel, const Place& image,
+                      const std::vector<op::WindowAxis>& window, const float& padding);
   Place as_lines(const Place& planes);
-  Place run_on_planes(Call call);
   Place convolve_planes(const op::Conv& conv, const Place& weights);
   Place pool_planes(const op::Pool& pool, const std::string& label);
   Place input_pixels();
@@ -161,6 +161,7 @@ class Scheduler {
   void stack(const op::Loop& loop, const Place& stacked, const Place& element);
 
   bool optimizes_;
+  bool has_lone_window_ = false;
   Schedule result_;
   const Node* node_ = nullptr;
   const Node* next_node_ = nullptr;  // after a convolution, checks aside

@@ -1,4 +1,6 @@
-// Turns a product round where that spares transposing a computed matrix.
+// Turns a product round where that spares transposing a computed matrix or an image.
+#include <cmath>
+
 #include "compiler/passes.h"
 #include "graph/product.h"
 #include "kernels/gemm.h"
@@ -43,7 +45,53 @@ Val turn(const Node& node) {
   return turned(product->emit());
 }
 
+// For a pointwise convolution of one of the model's inputs. It keeps its bits likewise.
+Val weights_times_planes(const Node& node) {
+  constexpr int64_t kFewestPixels = 32;
+  const auto* conv = node.as<op::Conv>();
+  if (conv == nullptr || node.inputs[0]->type != DType::kFloat32 ||
+      node.inputs[0]->producer != nullptr || (conv->groups > 1 && node.inputs[1]->dim(1) == 1) ||
+      !std::ranges::all_of(conv->window, &op::WindowAxis::is_pointwise)) {
+    return {};
+  }
+  graph::Product parts = *graph::Product::of(&node);
+  const Dim pixels = graph::product(parts.shape, 2);
+  if (pixels.facts().high < kFewestPixels) return {};
+  Val x = parts.operands[0];
+  for (int axis = 2; const op::WindowAxis& each : conv->window) {
+    x = slice(x, axis, 0, parts.shape[axis], each.stride);
+    ++axis;
+  }
+  Val y = graph::multiply_patches(reshape(x, {x->dim(0), x->dim(1), pixels}), parts.operands[1],
+                                  conv->groups);
+  // In the product's own shape, so that they join it again.
+  const auto spread = [&](Val other) {
+    if (other->count() == graph::product(parts.shape)) return reshape(other, y->shape);
+    return reshape(broadcast_to(reshape(other, {other->count()}), {parts.shape[1]}),
+                   {y->dim(1), y->dim(2), 1});
+  };
+  if (parts.slots[kScaleSlot]) y = y * spread(parts.slots[kScaleSlot]);
+  if (parts.slots[kBiasSlot]) y = y + spread(parts.slots[kBiasSlot]);
+  if (parts.slots[kAddendSlot]) y = y + spread(parts.slots[kAddendSlot]);
+  const op::Epilogue& bounds = parts.epilogue();
+  if (bounds.low != -INFINITY) y = graph::map(MapOp::kMax, {y, like(y, bounds.low)});
+  if (bounds.high != INFINITY) y = graph::map(MapOp::kMin, {y, like(y, bounds.high)});
+  return reshape(y, parts.shape);
+}
+
 }  // namespace
+
+bool has_lone_window(const Region& main) {
+  int64_t windows = 0;
+  for_each_node(main, [&](const Node& node) {
+    windows += node.as<op::Conv>() != nullptr || node.as<op::Pool>() != nullptr ? 1 : 0;
+  });
+  return windows == 1;
+}
+
+void multiply_planes(Graph& graph) {
+  if (has_lone_window(graph.main)) rewrite(graph, weights_times_planes);
+}
 
 void turn_vector_products(Graph& graph) { rewrite(graph, turn); }
 

@@ -36,6 +36,7 @@
   X(kNarrowConv, narrow_conv)          \
   X(kConv, conv)                       \
   X(kWinograd, winograd_conv)          \
+  X(kFewOutputs, few_outputs_conv)     \
   X(kDepthwise, depthwise_conv)        \
   X(kPool, pool)                       \
   X(kConvDepthwise, conv_depthwise)    \

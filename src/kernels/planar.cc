@@ -29,9 +29,7 @@ class Lines {
                      request.params);
     for (int index = 0; index < 3; ++index) {
       const Window::Axis& axis = window_.axis(index);
-      const int64_t starts = index < 2 ? (axis.outputs - 1) * axis.stride + 1
-                                       : checked_mul(ceil_div(axis.outputs, kLineMultiple),
-                                                     checked_mul(kLineMultiple, axis.stride));
+      const int64_t starts = (axis.outputs - 1) * axis.stride + 1;
       expect(sizes[index] >= 0 && sizes[index] <= input_.dim(index + 2) &&
              starts <= input_.dim(index + 2) - (axis.taps - 1) * axis.dilation);
     }

@@ -8,9 +8,8 @@
 
 namespace corten::kernels {
 
-// Whole vectors are read, so a line of the input reaches as far as if the output's were a multiple
-// of this long.
-inline constexpr int64_t kLineMultiple = 16;
+// A shorter line leaves too much of a vector empty.
+inline constexpr int64_t kShortestLine = 16;
 inline constexpr int64_t kMaxLineStride = 2;
 inline constexpr int kMaxLineOutputs = 4;
 

@@ -210,64 +210,10 @@ class TransposedConv {
   std::vector<Axis> axes_;
 };
 
-// Adds up [taps, inputs, ..] as [positions, ..]. Rows that are read shorter than they were written
-// each start a dilation later than the one before.
-Val overlapped(Val terms, const WindowAxis& axis) {
-  const auto with_front = [rest = Shape(terms->shape.begin() + 2, terms->shape.end())](
-                              Val y, Shape front) {
-    front.append_range(rest);
-    return reshape(y, std::move(front));
-  };
-  const Dim spread = terms->dim(1) * axis.stride;
-  const Dim length = spread + span_of(axis) - 1;
-  const Dim written = length + axis.dilation;
-  Val y = with_front(crop_or_pad(unsqueeze(terms, 2), 2, 0, axis.stride), {axis.taps, spread});
-  y = with_front(crop_or_pad(y, 1, 0, written), {written * axis.taps});
-  y = with_front(slice(y, 0, 0, length * axis.taps), {axis.taps, length});
-  return with_front(reduce(ReduceOp::kSum, y, {0}), {length});
-}
-
-// Phases with so few outputs leave their vectors nearly empty, and with many channels that costs
-// more than moving each tap's products does.
-bool has_few_outputs(Val weights, const std::vector<WindowAxis>& window) {
-  constexpr int64_t kMostOutputs = 4;
-  constexpr int64_t kChannelsForEach = 16;
-  const auto is_sparse = [](const WindowAxis& axis) { return axis.stride > axis.taps; };
-  const auto is_even = [](const WindowAxis& axis) { return phases_of(axis).size() == 1; };
-  if (std::ranges::any_of(window, is_sparse)) return false;
-  Dim outputs = weights->dim(1);
-  if (std::ranges::all_of(window, is_even)) {
-    for (const WindowAxis& axis : window) outputs = outputs * axis.stride;
-  }
-  const int64_t together = outputs.facts().high;
-  return together <= kMostOutputs && weights->dim(0).facts().low >= kChannelsForEach * together;
-}
-
-// One pointwise convolution makes the products of all the taps, which then go to their places.
-Val by_taps(Val x, Val weights, const std::vector<WindowAxis>& window, const Shape& sizes) {
-  const int axes = static_cast<int>(window.size());
-  Shape filter(x->rank(), 1);
-  filter[0] = graph::product(weights->shape, 1);
-  filter[1] = weights->dim(0);
-  Shape shape = weights->shape;
-  shape[0] = x->dim(0);
-  shape.insert(shape.end(), x->shape.begin() + 2, x->shape.end());
-  Val y = reshape(
-      conv(x, reshape(move_axis(weights, 0, -1), filter), std::vector<WindowAxis>(axes), 1), shape);
-  for (int index = 0; index < axes; ++index) {
-    y = overlapped(move_axis(move_axis(y, -axes, 0), 3, 0), window[index]);
-    y = move_axis(crop_or_pad(y, 0, window[index].pad_before, sizes[index]), 0, -1);
-  }
-  return y;
-}
-
 }  // namespace
 
 Val transposed_conv(Val x, Val weights, Val bias, const std::vector<WindowAxis>& window,
                     int64_t groups, const Shape& sizes) {
-  if (groups == 1 && has_few_outputs(weights, window)) {
-    return with_bias(by_taps(x, weights, window, sizes), bias);
-  }
   return TransposedConv(x, weights, bias, window, groups, sizes).result();
 }
 

@@ -99,7 +99,6 @@ TEST_F(CompiledFiles, TheVerifierRefusesTablesThatPointOutside) {
 
 // Each word of the tables in turn is made wrong. The guarded inputs, and the sanitizers, see any
 // access out of bounds.
-// Runs the program with each word of its tables wrong in turn.
 void expect_damage_is_contained(const std::string& whole, const Tensor& input) {
   const std::vector inputs = {at_page_end(input)};
   const Memory image = allocate(default_allocator(), whole.size());
@@ -142,6 +141,18 @@ TEST_F(CompiledFiles, NoProgramReachesOutsideItsBuffers) {
   g.outputs({g.op("ReduceSumSquare", {wider, g.ints({2})}),
              g.op("DFT", {g.op("Reshape", {normed, g.ints({8, -1, 1})})})});
   expect_damage_is_contained(compiled(g.model()), random_floats({1, 32, 3, 5}, 1));
+
+  GraphWriter thin;
+  const std::string planes = thin.op("Conv", {thin.input("x", kFloat32, {1, 16, 7, "width"}),
+                                              thin.constant(random_floats({2, 16, 3, 1}, 2))});
+  const std::string rows =
+      thin.op("MaxPool", {planes}, {{"kernel_shape", Ints{1, 2}}, {"strides", Ints{1, 2}}});
+  const std::string scores =
+      thin.op("MatMul", {rows, thin.op("Transpose", {rows}, {{"perm", Ints{0, 1, 3, 2}}})});
+  const std::string weights =
+      thin.op("Softmax", {thin.op("Add", {scores, thin.constant(random_floats({5, 5}, 3))})});
+  thin.outputs({thin.op("MatMul", {weights, rows}), thin.op("Softmax", {rows})});
+  expect_damage_is_contained(compiled(thin.model()), random_floats({1, 16, 7, 6}, 1));
 }
 
 TEST_F(CompiledFiles, ALoadedFileMayBeReplacedOrTouchedButNotRewritten) {

@@ -1,4 +1,5 @@
 // What models compile to. A lost fusion changes no answer, so only these tests would notice.
+#include "corten/profile.h"
 #include "trial.h"
 
 namespace corten::test {
@@ -209,6 +210,23 @@ TEST(Fusion, AFewRowsTurnInsteadOfTheMatrixThatTheyMeet) {
         t.op("Transpose", {t.feed({3, 50, 32}, 2)}, {{"perm", Ints{0, 2, 1}}});
     const std::string y = t.op("MatMul", {t.feed({3, rows, 32}, 1), matrix});
     t.check(t.op("Mul", {t.op("Sigmoid", {y}), t.weights({50})}));
+    for (const StepProfile& step :
+         time_steps(load(t.model()), t.inputs, Device(), {.iterations = 1}).steps) {
+      if (step.info.kernel == "matmul") {
+        EXPECT_EQ(step.shapes[0][1], 50);
+      }
+    }
+  }
+}
+
+TEST(Fusion, WhatVariesByRowJoinsAProductThatKeepsItsRows) {
+  for (const bool has_one_b : {false, true}) {
+    Trial t(0);
+    const std::string b = has_one_b ? t.weights({9, 21}) : t.feed({3, 9, 21}, 1);
+    const std::string y = t.op("MatMul", {t.feed({3, 7, 9}, 1), b});
+    t.check(t.op("Tanh", {t.op("Add", {y, t.weights({7, 1})})}));
+    EXPECT_EQ(operations(load(t.model())).back(),
+              has_one_b ? "map: add tanh" : "matmul + add tanh");
   }
 }
 

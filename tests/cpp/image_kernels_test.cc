@@ -1,5 +1,6 @@
 // The vector kernels for images against their plain loops, over seeded shapes.
 #include <cmath>
+#include <ranges>
 
 #include "trial.h"
 
@@ -37,6 +38,12 @@ struct Geometry {
   }
 };
 
+// The same image. A model's only window leaves its image in planes, and the one after this does
+// not.
+std::string after_a_window(Trial& t, const std::string& x, size_t axes) {
+  return t.op("MaxPool", {x}, {{"kernel_shape", Ints(axes, 1)}});
+}
+
 // Straight from the definition.
 Tensor convolve(const Geometry& geometry, const Tensor& x, const Tensor& weights, int64_t groups) {
   Tensor y = Tensor::zeros(kFloat32, geometry.output);
@@ -69,7 +76,7 @@ Tensor convolve(const Geometry& geometry, const Tensor& x, const Tensor& weights
 }
 
 TEST(Kernels, Convolution) {
-  for (uint32_t seed = 0; seed < 150; ++seed) {
+  for (uint32_t seed = 0; seed < 220; ++seed) {
     Trial t(seed);
     const bool is_depthwise = seed % 4 == 0;
     const int64_t groups = is_depthwise ? t.random.between(2, 40) : t.random.pick({1, 1, 1, 2, 3});
@@ -84,7 +91,8 @@ TEST(Kernels, Convolution) {
     const Tensor weights = t.random.floats(filter);
     auto attributes = geometry.attributes();
     attributes.emplace_back("group", static_cast<int>(groups));
-    const std::string x = t.feed(geometry.input, t.random.pick({1, kMaxRank}));
+    std::string x = t.feed(geometry.input, t.random.pick({1, kMaxRank}));
+    if (seed < 150) x = after_a_window(t, x, geometry.taps.size());
     const std::string y =
         t.op("Conv", {x, seed % 7 == 0 ? t.feed(weights, 0) : t.constant(weights)}, attributes);
     if (seed % 3 == 0) {
@@ -97,12 +105,58 @@ TEST(Kernels, Convolution) {
   }
 }
 
+TEST(Kernels, ConvolutionToFewOutputs) {
+  for (uint32_t seed = 0; seed < 48; ++seed) {
+    Trial t(seed);
+    const int64_t outputs = 1 + seed % 12;
+    const int64_t channels =
+        outputs <= 3 && t.random.coin() ? t.random.between(24, 47) : t.random.between(96, 115);
+    Geometry geometry(t.random, channels, outputs);
+    const auto taps = [&] {
+      return std::ranges::fold_left(geometry.taps, int64_t{1}, std::multiplies());
+    };
+    while (taps() == 1 || taps() % 9 == 0) geometry = Geometry(t.random, channels, outputs);
+    Ints filter = {outputs, channels};
+    filter.append_range(geometry.taps);
+    const Tensor weights = t.random.floats(filter, 0.2F);
+    const std::string y =
+        t.op("Conv", {t.feed(geometry.input), t.constant(weights)}, geometry.attributes());
+    if (seed % 5 == 0 && t.inputs[0].size() > 0) t.inputs[0].values<float>().back() = INFINITY;
+    if (seed < 24) {
+      EXPECT_TRUE(is_close(t.check(y), convolve(geometry, t.inputs[0], weights, 1)));
+    } else {
+      Ints per_channel(geometry.taps.size() + 1, 1);
+      per_channel[0] = outputs;
+      t.check(t.finish(y, geometry.output, per_channel));
+    }
+    EXPECT_TRUE(join(operations(load(t.model()))).contains("few_outputs_conv"));
+  }
+}
+
+// Whether it is turned round depends on the sizes, and so must not change a bit.
+TEST(Kernels, ALonePointwiseConvolutionMultipliesPlanes) {
+  for (uint32_t seed = 0; seed < 12; ++seed) {
+    const auto result = [&](size_t fixed_from) {
+      Trial t(seed);
+      const int groups = t.random.pick({1, 1, 3});
+      const Ints shape = {2, groups * t.random.between(5, 20), 5, 5};
+      const std::string x = t.feed({2, groups * 21, 5, 5}, fixed_from);
+      std::string y = t.op("Conv", {x, t.weights({shape[1], 21, 1, 1})}, {{"group", groups}});
+      y = t.op("Mul", {t.op("Add", {y, t.weights({shape[1], 1, 1})}), t.weights({shape[1], 1, 1})});
+      t.check(t.finish(y, shape, {shape[1], 1, 1}));
+      EXPECT_EQ(join(operations(load(t.model()))).contains("matmul"), fixed_from > 2);
+      return Context(load(t.model())).run(t.inputs)[0];
+    };
+    EXPECT_TRUE(has_same_bits(result(0), result(kMaxRank)));
+  }
+}
+
 TEST(Kernels, WinogradConvolution) {
   for (uint32_t seed = 0; seed < 24; ++seed) {
     Trial t(seed);
     const bool has_small_tiles = seed % 8 == 0;
     const int64_t channels = has_small_tiles ? 270 : t.random.between(16, 50);
-    const int64_t outputs = has_small_tiles ? 250 : t.random.between(1, 80);
+    const int64_t outputs = has_small_tiles ? 250 : t.random.between(6, 80);
     const int64_t largest = has_small_tiles ? 7 : 25;
     const Ints pads = {t.random.between(0, 1), 1, t.random.between(0, 2), t.random.between(0, 1)};
     const Ints size = {has_small_tiles ? 1 : t.random.between(0, 2), channels,
@@ -367,7 +421,7 @@ TEST(Kernels, WindowsOnPlanes) {
     Trial t(seed);
     const bool is_conv = seed % 3 != 0;
     const bool is_deep = seed % 12 == 1;
-    const int64_t channels = is_deep ? 21 : t.random.between(1, 4);
+    const int64_t channels = is_deep ? 13 : t.random.between(1, 4);
     const int64_t groups = is_deep || t.random.coin() ? 1 : channels;
     const int64_t outputs =
         is_conv ? groups * t.random.between(1, is_deep ? 4 : 12 / groups) : channels;
@@ -401,6 +455,7 @@ TEST(Kernels, WindowsOnPlanes) {
     if (t.random.coin()) declared.back() = "width";
     t.inputs.push_back(at_page_end(t.random.floats(input)));
     std::string y = t.input("x", DType::kFloat32, declared);
+    const bool is_pointwise = std::ranges::count(filter | std::views::drop(2), 1) == axes;
     if (is_conv) {
       window.emplace_back("group", static_cast<int>(groups));
       Ints vector(axes + 1, 1);
@@ -415,8 +470,8 @@ TEST(Kernels, WindowsOnPlanes) {
     }
     t.check(y, 2e-5);
     const Names steps = operations(load(t.model()));
-    EXPECT_TRUE(std::ranges::any_of(steps, [](const std::string& step) {
-      return step.starts_with("planar_");
+    EXPECT_TRUE(std::ranges::any_of(steps, [&](const std::string& step) {
+      return step.starts_with("planar_") || (is_pointwise && step.starts_with("matmul"));
     })) << join(steps, "; ");
   }
 }
@@ -429,8 +484,11 @@ TEST(Kernels, SlidingWindows) {
     const int64_t group = kind < 4 ? 1 << kind : 1;
     const int64_t channels = group * t.random.between(5, kind < 4 ? 9 : 40);
     const int64_t height = t.random.between(1, 3);
-    const std::string x = t.feed(
-        {t.random.between(1, 2), channels, t.random.between(3, 6), t.random.between(9, 30)}, 1);
+    const std::string x = after_a_window(
+        t,
+        t.feed({t.random.between(1, 2), channels, t.random.between(3, 6), t.random.between(9, 30)},
+               1),
+        2);
     const std::vector<Attribute> window = {
         {"kernel_shape", Ints{height, 3}},
         {"strides", Ints{t.random.between(1, 2), t.random.between(1, 2)}},
@@ -447,13 +505,14 @@ TEST(Kernels, SlidingWindows) {
 }
 
 TEST(Kernels, Pooling) {
-  for (uint32_t seed = 0; seed < 60; ++seed) {
+  for (uint32_t seed = 0; seed < 90; ++seed) {
     Trial t(seed);
     const Geometry geometry(t.random, t.size(40), 0);
     auto attributes = geometry.attributes();
     attributes.emplace_back("ceil_mode", t.random.pick({0, 1}));
     if (seed % 2 == 0) attributes.emplace_back("count_include_pad", t.random.pick({0, 1}));
-    const std::string x = t.feed(geometry.input);
+    std::string x = t.feed(geometry.input);
+    if (seed < 60) x = after_a_window(t, x, geometry.taps.size());
     if (t.inputs[0].size() > 0) t.inputs[0].data<float>()[0] = NAN;
     t.check(t.op(seed % 2 == 0 ? "AveragePool" : "MaxPool", {x}, attributes));
   }

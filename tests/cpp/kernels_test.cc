@@ -335,8 +335,9 @@ TEST(Kernels, AffinePassesKeepTheBitsOfTheirSteps) {
       Ints own = shape;
       for (int64_t& size : own) size = t.random.coin() ? 1 : size;
       Names operands = {values.back(), t.random.coin() ? t.feed(own) : t.weights(own)};
-      if (t.random.between(0, 5) == 0)
+      if (t.random.between(0, 5) == 0) {
         operands[1] = values[t.random.between(0, std::ssize(values) - 1)];
+      }
       if (t.random.between(0, 3) == 0) std::swap(operands[0], operands[1]);
       values.push_back(t.op(name, operands));
     }

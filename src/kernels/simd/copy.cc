@@ -83,16 +83,21 @@ void transpose(const CopyArgs args) {
   }
 }
 
-// From the three planes of a picture to its pixels. Needs at least a vector of rows.
-void interleave_three(const CopyArgs args) {
-  HWY_ALIGN std::array<float, 3 * kLanes> pixels;
+// From the few planes of a picture to its pixels. Needs at least a vector of rows.
+template <int kPlanes>
+void interleave(const CopyArgs args) {
+  HWY_ALIGN std::array<float, kPlanes * kLanes> pixels;
   for (int64_t next_row = 0; next_row < args.rows; next_row += kLanes) {
     const int64_t row = HWY_MIN(next_row, args.rows - kLanes);
     const auto plane = [&](int64_t col) CORTEN_INLINE_LAMBDA {
       return load_unaligned(Floats(), args.from + (row + col * args.from_col) * kSize);
     };
-    hn::StoreInterleaved3(plane(0), plane(1), plane(2), Floats(), pixels.data());
-    hwy::CopyBytes<sizeof(pixels)>(pixels.data(), args.to + 3 * row * kSize);
+    if constexpr (kPlanes == 2) {
+      hn::StoreInterleaved2(plane(0), plane(1), Floats(), pixels.data());
+    } else {
+      hn::StoreInterleaved3(plane(0), plane(1), plane(2), Floats(), pixels.data());
+    }
+    hwy::CopyBytes<sizeof(pixels)>(pixels.data(), args.to + kPlanes * row * kSize);
   }
 }
 
@@ -130,9 +135,9 @@ void copy_rectangle(const CopyArgs& args) {
     });
   } else if (suits && args.from_row == 1 && args.rows >= 4 && args.cols >= 4) {
     args.cols >= kLanes ? transpose<Floats>(args) : transpose<hn::Full128<float>>(args);
-  } else if (suits && args.from_row == 1 && args.rows >= kLanes && args.cols == 3 &&
-             args.to_row == 3) {
-    interleave_three(args);
+  } else if (suits && args.from_row == 1 && args.rows >= kLanes &&
+             (args.cols == 2 || args.cols == 3) && args.to_row == args.cols) {
+    args.cols == 2 ? interleave<2>(args) : interleave<3>(args);
   } else if (args.element_size < kSize && args.cols * args.element_size == kSize &&
              args.to_col == 1 && args.to_row == args.cols && args.from_row == 1 &&
              args.rows >= 16) {

@@ -13,7 +13,17 @@ namespace corten::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr Floats kTag;
-static_assert(kLineMultiple % kLanes == 0);
+
+// Every other element. A whole vector of them reads one more, so a line's last is always a part.
+HWY_INLINE Float load_even(const float* in, WholeVector /*access*/) {
+  return hn::ConcatEven(kTag, hn::LoadU(kTag, in + kLanes), hn::LoadU(kTag, in));
+}
+HWY_INLINE Float load_even(const float* in, PartVector access) {
+  const size_t count = 2 * access.lanes - 1;
+  const size_t lower = HWY_MIN(count, size_t{kLanes});
+  return hn::ConcatEven(kTag, hn::LoadN(kTag, in + lower, count - lower),
+                        hn::LoadN(kTag, in, lower));
+}
 
 // Folds `step(total, x, step, output)` over the steps, and calls `end(totals, output, patch)`. A
 // tile runs along a line; what is left of several lines goes in tiles across them, since one vector
@@ -46,29 +56,31 @@ HWY_INLINE void fold_steps(const LineArgs& args, float start, const Step& step, 
       }
     };
     if (args.stride == 1) {
-      fold([](const float* in, int64_t x) CORTEN_INLINE_LAMBDA { return hn::LoadU(kTag, in + x); });
+      fold([&](const float* in, int64_t x)
+               CORTEN_INLINE_LAMBDA { return patch.last.load(kTag, in + x); });
     } else {
-      fold([](const float* in, int64_t x) CORTEN_INLINE_LAMBDA {
-        return hn::ConcatEven(kTag, hn::LoadU(kTag, in + 2 * x + kLanes),
-                              hn::LoadU(kTag, in + 2 * x));
-      });
+      fold([&](const float* in, int64_t x)
+               CORTEN_INLINE_LAMBDA { return load_even(in + 2 * x, patch.last); });
     }
     unrolled<kOutputs>([&](int output)
                            CORTEN_INLINE_LAMBDA { end(totals[output], output, patch); });
   };
   constexpr int kTile = HWY_REGISTERS >= 32 || kOutputs < 3 ? 4 : 2;
-  const int64_t tiled = args.width / (kTile * kLanes) * kTile * kLanes;
+  const int64_t whole = (args.width + 1 - args.stride) / kLanes * kLanes;
+  const int64_t tiled = whole / (kTile * kLanes) * kTile * kLanes;
   for (int64_t line = 0; line < args.lines; ++line) {
     for (int64_t at = 0; at < tiled; at += kTile * kLanes) {
       fold_tile.template operator()<1, kTile>(Patch<WholeVector>{line, at, 1, {}});
     }
   }
-  for_vectors(tiled, args.width, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
+  const auto fold_column = [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
     for (int64_t line = 0; line < args.lines; line += kTile) {
       fold_tile.template operator()<kTile, 1>(
           Patch<decltype(access)>{line, at, HWY_MIN(kTile, args.lines - line), access});
     }
-  });
+  };
+  for (int64_t at = tiled; at < whole; at += kLanes) fold_column(at, WholeVector());
+  if (whole < args.width) fold_column(whole, PartVector{static_cast<size_t>(args.width - whole)});
 }
 
 // Shared by all the outputs, at the ends of lines.
