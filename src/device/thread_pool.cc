@@ -24,7 +24,7 @@ constexpr auto kLongSpin = std::chrono::microseconds(200);
 // threads outnumber CPUs the one that has work gets the CPU.
 template <class Ready>
 bool spin_until(Clock::time_point deadline, const Ready& ready) {
-  constexpr int kBurst = 64;
+  constexpr int kBurst = 256;
   do {
     for (int turn = 0; turn < kBurst; ++turn) {
       if (ready()) return true;
@@ -93,8 +93,10 @@ void ThreadPool::run(int threads, int64_t tasks, TaskRef task) {
     for (int64_t index = 0; index < tasks; ++index) task(index, 0);
     return;
   }
+  __builtin_prefetch(&news_);
   if (std::ssize(job->seats) < threads) job->seats = std::vector<Seat>(threads);
-  job->task = &task;
+  job->task = task;
+  job->frames = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
   job->seat_count = seats;
   for (int seat = 0; seat < seats; ++seat) {
     const uint64_t first = tasks * seat / seats;
@@ -142,13 +144,26 @@ void ThreadPool::close(Job& job) {
 void ThreadPool::work(Job& job, int seat) {
   const TaskRef task = *job.task;
   const int seats = job.seat_count;
+  Seat* const all = job.seats.data();
   for (int distance = 0; distance < seats; ++distance) {
-    auto& run = job.seats[(seat + distance) % seats].run;
+    if (distance == 1) __builtin_prefetch(&job);  // for leaving it
+    auto& run = all[(seat + distance) % seats].run;
     for (int64_t index = 0; (index = take(run, distance > 0)) >= 0;) task(index, seat);
   }
 }
 
-bool ThreadPool::visit(Job& job, int helper) {
+// Each of these lines comes from the caller's core, which can take a quarter of a microsecond.
+// Asked for together, they take that once. They need not exist any more.
+void ThreadPool::Trail::fetch() const {
+  constexpr uintptr_t kFrameBytes = 384;
+  __builtin_prefetch(job);
+  __builtin_prefetch(seat);
+  for (uintptr_t at = frames; at < frames + kFrameBytes; at += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(at));
+  }
+}
+
+bool ThreadPool::visit(Job& job, int helper, Trail& trail) {
   uint32_t state = job.state.load(std::memory_order_relaxed);
   do {
     if ((state & Job::kOpen) == 0) return false;
@@ -161,7 +176,10 @@ bool ThreadPool::visit(Job& job, int helper) {
   for (int attempt = 0; attempt < helper_seats && !seated; ++attempt) {
     const int seat = 1 + (helper + attempt) % helper_seats;
     seated = !job.seats[seat].taken.exchange(true, std::memory_order_relaxed);
-    if (seated) work(job, seat);
+    if (seated) {
+      trail = {&job, &job.seats[seat], job.frames};
+      work(job, seat);
+    }
   }
   if (job.state.fetch_sub(1, std::memory_order_release) == Job::kAwaited + 1) {
     host::wake(job.state, 1);
@@ -172,13 +190,15 @@ bool ThreadPool::visit(Job& job, int helper) {
 void ThreadPool::serve(int helper) {
   auto spin = kShortSpin;
   auto deadline = Clock::now() + spin;
+  Trail trail;
   while (true) {
+    trail.fetch();
     const uint32_t seen = news_;
     if (stopping_) return;
     follow_placement(helper);
     const int jobs = jobs_ever_used_;
     for (int index = 0; index < jobs; ++index) {
-      if (visit(jobs_[(helper + index) % jobs], helper)) deadline = Clock::now() + spin;
+      if (visit(jobs_[(helper + index) % jobs], helper, trail)) deadline = Clock::now() + spin;
     }
     const auto has_news = [&] { return news_.load(std::memory_order_relaxed) != seen; };
     if (Clock::now() < deadline && spin_until(deadline, has_news)) continue;

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -47,17 +48,27 @@ class ThreadPool {
     static constexpr uint32_t kAwaited = 1U << 30;  // the caller sleeps until they have left
 
     std::atomic<uint32_t> state{0};  // the flags above, plus the number of helpers inside
-    std::atomic<bool> owned{false};
-    const TaskRef* task = nullptr;
+    std::optional<TaskRef> task;
+    uintptr_t frames = 0;  // the caller's, which hold what the task refers to
     int seat_count = 0;
     std::vector<Seat> seats;
+    alignas(kLine) std::atomic<bool> owned{false};  // helpers never take this line away
+  };
+
+  // Where a helper found its last job, and will most likely find the next.
+  struct Trail {
+    const Job* job = nullptr;
+    const Seat* seat = nullptr;
+    uintptr_t frames = 0;
+
+    void fetch() const;
   };
 
   Job* claim_job();
   void call_helpers(int wanted);
   static void close(Job& job);
   static void work(Job& job, int seat);
-  bool visit(Job& job, int helper);
+  bool visit(Job& job, int helper, Trail& trail);
   void serve(int helper);
   void follow_placement(int helper);
 

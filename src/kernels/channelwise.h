@@ -82,6 +82,7 @@ class Channelwise {
                                                                          count, outside, table);
       WindowArgs args{table, walked_.taps(), count, channels_, has_bytes_, nullptr, out_stride_};
       args.width = width;
+      args.taps_across = window_.axis(2).taps;
       args.first_x = first % across * group_;
       body(pixel_of(first), pixel_of(first + count) - pixel_of(first), args);
     }

@@ -85,12 +85,12 @@ class Gather {
     int64_t slice = split_.begin(task);
     for (int64_t outer = slice / picks_, pick = slice % picks_; slice < end; ++outer, pick = 0) {
       const int64_t* indices = as<int64_t>(data[2]) + outer * indices_stride_;
-      // The usual case, with nothing in its loop that a store could change.
-      if (axes == 1 && lanes_ == 1) {
+      // The usual cases, with nothing in their loop that a store could change.
+      const auto move_run = [&](int64_t lane, int64_t most, auto advance) {
         const int64_t size = source_.dims[1];
         const int64_t step = source_.strides[1] * element_bytes;
-        const std::byte* const from = data[1] + outer * source_.strides[0] * element_bytes;
-        const int64_t count = std::min(picks_ - pick, end - slice);
+        const std::byte* from = data[1] + (outer * source_.strides[0] + lane) * element_bytes;
+        const int64_t count = std::min({most, picks_ - pick, end - slice});
         std::byte* to = data[0] + slice * bytes;
         const auto is_outside = [=](int64_t index) {
           return static_cast<uint64_t>(index) >= static_cast<uint64_t>(size);
@@ -102,11 +102,21 @@ class Gather {
             index += size;
           }
           std::memmove(std::exchange(to, to + bytes), from + index * step, bytes);
+          from += advance;
         }
         slice += count;
+        pick += count;
+      };
+      if (axes == 1 && lanes_ == 1) {
+        move_run(0, picks_, std::integral_constant<int64_t, 0>());
         continue;
       }
-      for (int64_t lane = pick % lanes_; pick < picks_ && slice < end; ++pick, ++slice) {
+      int64_t lane = pick % lanes_;
+      while (axes == 1 && pick < picks_ && slice < end) {
+        move_run(lane, lanes_ - lane, bytes);
+        lane = 0;
+      }
+      for (; pick < picks_ && slice < end; ++pick, ++slice) {
         const int64_t at = locate_slice(source_, outer, indices + pick * axes) + lane;
         std::memmove(data[0] + slice * bytes, data[1] + at * element_bytes, bytes);
         lane = lane + 1 < lanes_ ? lane + 1 : 0;

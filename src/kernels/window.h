@@ -89,9 +89,10 @@ struct WindowArgs {
   const IntegerFinish* integers = nullptr;  // for one of bytes, in place of `out` and `finish`
   const float* divisors = nullptr;          // one per pixel for an average; null for a maximum
   // Where the table's pixels are groups, it is table[group * taps + tap]. These are then the
-  // image's width, and the first group's place in it.
+  // image's width, the first group's place in it, and the taps across one pixel's window.
   int64_t width = 0;
   int64_t first_x = 0;
+  int64_t taps_across = 0;
 
   const float* weights_of(int64_t channel) const {
     return weights + panel_offset(channel, panel_stride);

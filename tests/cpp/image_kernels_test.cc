@@ -476,27 +476,29 @@ TEST(Kernels, WindowsOnPlanes) {
   }
 }
 
-// Windows of three taps across take several pixels at once.
+// Windows of three or more taps across take several pixels at once.
 TEST(Kernels, SlidingWindows) {
-  for (uint32_t seed = 0; seed < 36; ++seed) {
+  for (uint32_t seed = 0; seed < 120; ++seed) {
     Trial t(seed);
-    const int64_t kind = seed % 6;
+    const int64_t kind = seed < 36 ? seed % 6 : t.random.pick({0, 0, 4, 5});
+    const int64_t taps = seed < 36 ? 3 : t.random.between(4, 17);
     const int64_t group = kind < 4 ? 1 << kind : 1;
     const int64_t channels = group * t.random.between(5, kind < 4 ? 9 : 40);
     const int64_t height = t.random.between(1, 3);
-    const std::string x = after_a_window(
-        t,
-        t.feed({t.random.between(1, 2), channels, t.random.between(3, 6), t.random.between(9, 30)},
-               1),
-        2);
+    const std::string x =
+        after_a_window(t,
+                       t.feed({t.random.between(1, 2), channels, t.random.between(3, 6),
+                               taps + t.random.between(6, 27)},
+                              1),
+                       2);
     const std::vector<Attribute> window = {
-        {"kernel_shape", Ints{height, 3}},
+        {"kernel_shape", Ints{height, taps}},
         {"strides", Ints{t.random.between(1, 2), t.random.between(1, 2)}},
         {"pads", Ints{height / 2, t.random.between(0, 2), 0, t.random.between(0, 2)}}};
     if (kind < 4) {
       std::vector grouped = window;
       grouped.emplace_back("group", static_cast<int>(channels / group));
-      t.check(t.op("Conv", {x, t.weights({channels, group, height, 3})}, grouped));
+      t.check(t.op("Conv", {x, t.weights({channels, group, height, taps})}, grouped));
     } else {
       t.inputs[0].data<float>()[t.random.between(0, t.inputs[0].size() - 1)] = NAN;
       t.check(t.op(kind == 4 ? "AveragePool" : "MaxPool", {x}, window));

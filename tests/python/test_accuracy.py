@@ -70,6 +70,17 @@ def test_log_softmax_reaches_below_the_smallest_probability(length):
     np.testing.assert_allclose(y, exact, rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.parametrize(("op", "exact"), [("Sin", np.sin), ("Cos", np.cos)])
+def test_angles_of_any_size(op, exact):
+    x = np.float32([*np.geomspace(1e-3, 1e14, 20_000), 0, 3e38])
+    x = np.random.default_rng(0).permutation(np.concatenate([x, -x]))
+    for angles in (x, np.sort(x)):
+        y, _ = run(f"y = {op}(x)", angles)
+        np.testing.assert_allclose(y, exact(angles.astype(float)), rtol=4e-7)
+        np.testing.assert_array_equal(np.signbit(y), np.signbit(exact(angles.astype(float))))
+    assert np.isnan(run(f"y = {op}(x)", np.float32([np.inf, -np.inf, np.nan]))[0]).all()
+
+
 def test_a_long_softmax_sums_to_one():
     y, _ = run("y = Softmax(x)", 500 + floats(1, 2_000_001))
     assert y.sum(dtype=float) == pytest.approx(1, abs=1e-6)

@@ -158,12 +158,15 @@ using ElementOf = std::conditional_t<kKind == Slide::kByteConvolution, uint8_t, 
 template <Slide kKind>
 constexpr bool kHasWeights = kKind != Slide::kAverage && kKind != Slide::kLargest;
 
+// In place of a number of taps across, for a window that is taken a few taps at a time.
+constexpr int kAnyTaps = 0;
+
 // One vector of channels for a group of pixels. Each sum takes its taps in the same order as above,
 // except that groups take each line of the window once for each member.
 template <Slide kKind, int kTaps, int kStride, class Access, class End>
 HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry,
                             const Patch<Access>& patch, const End& end) {
-  constexpr int kSpan = (kGroupPixels - 1) * kStride + kTaps;
+  constexpr int kReach = (kGroupPixels - 1) * kStride;
   Float sums[kGroupPixels][1];
   for_each_sum(sums, [](Float& sum, int, int) CORTEN_INLINE_LAMBDA {
     sum = splat(kKind == Slide::kLargest ? -kInfinity : 0);
@@ -171,17 +174,17 @@ HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry,
   const int64_t members = kKind == Slide::kGroups ? args.group : 1;
   const int64_t tap_stride = members * kPanelCols;
   const float* next_weight = kHasWeights<kKind> ? args.weights_of(patch.col) : nullptr;
-  const auto take_line = [&](const auto& load) CORTEN_INLINE_LAMBDA {
-    Float weights[kTaps];
-    unrolled<kHasWeights<kKind> ? kTaps : 0>([&](int tap) CORTEN_INLINE_LAMBDA {
+  const auto take_taps = [&]<int kCount>(const auto& load) CORTEN_INLINE_LAMBDA {
+    Float weights[kCount];
+    unrolled<kHasWeights<kKind> ? kCount : 0>([&](int tap) CORTEN_INLINE_LAMBDA {
       weights[tap] = hn::LoadU(kTag, next_weight + tap * tap_stride);
     });
     if constexpr (kHasWeights<kKind>) next_weight += kPanelCols;
-    unrolled<kSpan>([&](int place) CORTEN_INLINE_LAMBDA {
+    unrolled<kReach + kCount>([&](int place) CORTEN_INLINE_LAMBDA {
       const Float input = load(entry[place]);
       for_each_sum(sums, [&](Float& sum, int index, int) CORTEN_INLINE_LAMBDA {
         const int tap = place - index * kStride;
-        if (tap < 0 || tap >= kTaps) return;
+        if (tap < 0 || tap >= kCount) return;
         if constexpr (kHasWeights<kKind>) {
           sum = hn::MulAdd(input, weights[tap], sum);
         } else {
@@ -193,22 +196,40 @@ HWY_INLINE void slide_group(const WindowArgs& args, const float* const* entry,
   const auto own = [&](const float* pixel) CORTEN_INLINE_LAMBDA {
     return load_channels<ElementOf<kKind>>(pixel, patch.col, patch.last);
   };
-  for (const float* const* const last = entry + args.taps; entry != last; entry += kSpan) {
+  // Leaves `entry` and `next_weight` after those taps.
+  const auto advance = [&]<int kCount>() CORTEN_INLINE_LAMBDA {
+    const auto take = [&](const auto& load)
+                          CORTEN_INLINE_LAMBDA { take_taps.template operator()<kCount>(load); };
     if constexpr (kKind != Slide::kGroups) {
-      take_line(own);
+      take(own);
     } else if (members >= kLanes) {
       for (int64_t at = patch.col & -members, past = at + members; at < past; ++at) {
         asm volatile("" : "+r"(at) : : "memory");  // or GCC keeps all the places, on the stack
-        take_line([&](const float* pixel) CORTEN_INLINE_LAMBDA { return splat(pixel[at]); });
+        take([&](const float* pixel) CORTEN_INLINE_LAMBDA { return splat(pixel[at]); });
       }
     } else {
       for (int64_t member = 0; member < members; ++member) {
         asm volatile("" : : : "memory");  // likewise
         const auto pick = member_picker(members, member);
-        take_line([&](const float* pixel) CORTEN_INLINE_LAMBDA { return pick(own(pixel)); });
+        take([&](const float* pixel) CORTEN_INLINE_LAMBDA { return pick(own(pixel)); });
       }
     }
-    if constexpr (kHasWeights<kKind>) next_weight += (kTaps - 1) * tap_stride;
+    if constexpr (kHasWeights<kKind>) next_weight += (kCount - 1) * tap_stride;
+    entry += kCount;
+  };
+  for (const float* const* const last = entry + args.taps; entry != last; entry += kReach) {
+    if constexpr (kTaps != kAnyTaps) {
+      advance.template operator()<kTaps>();
+    } else {
+      int64_t left = args.taps_across;
+      for_constants<3>([&](auto turn) CORTEN_INLINE_LAMBDA {
+        constexpr int kCount = std::array{6, 3, 1}[decltype(turn)::value];
+        for (; left >= kCount; left -= kCount) {
+          asm volatile("" : "+r"(entry) : : "memory");  // or GCC keeps the overlap, on the stack
+          advance.template operator()<kCount>();
+        }
+      });
+    }
   }
   if constexpr (kKind == Slide::kAverage) divide(args, sums, patch);
   end(sums);
@@ -281,6 +302,12 @@ WindowFn* find_slide_of(int64_t taps, int64_t stride) {
   if constexpr (kHasWeights<kKind> && kKind != Slide::kGroups) {
     if (taps == 5) return stride == 1 ? slide<kKind, 5, 1> : slide<kKind, 5, 2>;
     if (taps == 7 && stride == 1) return slide<kKind, 7, 1>;
+  }
+  if constexpr (kKind == Slide::kConvolution) {
+    if (taps > 5 && stride == 2) return slide<kKind, kAnyTaps, 2>;
+  }
+  if constexpr (kKind == Slide::kConvolution || !kHasWeights<kKind>) {
+    if (taps > 3 && stride == 1) return slide<kKind, kAnyTaps, 1>;
   }
   return nullptr;
 }

@@ -29,14 +29,30 @@ HWY_INLINE void store_unaligned(V v, std::byte* to) {
 // Needs at least a vector of columns: the last vector overlaps the one before it.
 template <class Read>
 HWY_INLINE void write_rows(const CopyArgs args, const Read& read) {
-  const int64_t last = args.cols - kLanes;
+  constexpr int64_t kCols = HWY_MAX_LANES_V(decltype(read(nullptr, 0)));
+  const int64_t last = args.cols - kCols;
   for (int64_t row = 0; row < args.rows; ++row) {
     std::byte* to = args.to + row * args.to_row * kSize;
     const std::byte* from = args.from + row * args.from_row * kSize;
-    for (int64_t col = 0; col < last; col += kLanes) {
+    for (int64_t col = 0; col < last; col += kCols) {
       store_unaligned(read(from, col), to + col * kSize);
     }
     store_unaligned(read(from, last), to + last * kSize);
+  }
+}
+
+// From contiguous rows, or from rows that repeat one element.
+template <class D>
+void copy_rows(const CopyArgs& args) {
+  if (args.from_col == 1) {
+    write_rows(args, [](const std::byte* from, int64_t col)
+                         CORTEN_INLINE_LAMBDA { return load_unaligned(D(), from + col * kSize); });
+  } else {
+    write_rows(args, [](const std::byte* from, int64_t /*col*/) CORTEN_INLINE_LAMBDA {
+      uint32_t bits = 0;
+      hwy::CopyBytes<kSize>(from, &bits);
+      return hn::Set(hn::RebindToUnsigned<D>(), bits);
+    });
   }
 }
 
@@ -123,16 +139,8 @@ void interleave_words(const CopyArgs args) {
 
 void copy_rectangle(const CopyArgs& args) {
   const bool suits = args.element_size == kSize && args.to_col == 1;
-  if (suits && args.from_col == 1 && args.cols >= kLanes) {
-    write_rows(args, [](const std::byte* from, int64_t col) CORTEN_INLINE_LAMBDA {
-      return load_unaligned(Floats(), from + col * kSize);
-    });
-  } else if (suits && args.from_col == 0 && args.cols >= kLanes) {
-    write_rows(args, [](const std::byte* from, int64_t /*col*/) CORTEN_INLINE_LAMBDA {
-      uint32_t bits = 0;
-      hwy::CopyBytes<kSize>(from, &bits);
-      return hn::Set(hn::RebindToUnsigned<Floats>(), bits);
-    });
+  if (suits && (args.from_col == 0 || args.from_col == 1) && args.cols >= 4) {
+    args.cols >= kLanes ? copy_rows<Floats>(args) : copy_rows<hn::Full128<float>>(args);
   } else if (suits && args.from_row == 1 && args.rows >= 4 && args.cols >= 4) {
     args.cols >= kLanes ? transpose<Floats>(args) : transpose<hn::Full128<float>>(args);
   } else if (suits && args.from_row == 1 && args.rows >= kLanes &&

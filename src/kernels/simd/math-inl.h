@@ -40,15 +40,50 @@ HWY_INLINE Float log(Float x) {
   return hn::IfThenElse(ordinary, hn::Log(Floats(), x), special);
 }
 
-// Highway reduces the angle well enough only up to a few thousand.
+using Doubles = hn::ScalableTag<double>;
+using Double = hn::Vec<Doubles>;
+
+// An angle within about a quarter turn of zero, whose sine is the sine or cosine of x. Pi comes in
+// parts of 10 bits, so that their products are exact up to this limit.
+inline constexpr float kLargestReduced = 0x1p42F;
 template <bool kIsCosine>
-HWY_INLINE Float sine(Float x) {
-  const Float near = kIsCosine ? hn::Cos(Floats(), x) : hn::Sin(Floats(), x);
-  if (HWY_LIKELY(hn::AllTrue(Floats(), hn::Lt(hn::Abs(x), splat(1000))))) return near;
+HWY_INLINE Double reduce_angle(Double x) {
+  constexpr Doubles d;
+  const Double rounder = hn::Set(d, 0x1.8p52);
+  const Double shift = hn::Set(d, kIsCosine ? 0.5 : 0);
+  const Double rounded = hn::Add(hn::MulAdd(x, hn::Set(d, std::numbers::inv_pi), shift), rounder);
+  const Double half_turns = hn::Sub(hn::Sub(rounded, rounder), shift);
+  for (const double part : {0x1.92p+1, 0x1.fbp-11, 0x1.51p-21, 0x1.0b4611a626331p-33}) {
+    x = hn::NegMulAdd(half_turns, hn::Set(d, part), x);
+  }
+  const auto is_odd = hn::ShiftLeft<63>(hn::BitCast(hn::RebindToUnsigned<Doubles>(), rounded));
+  return hn::Xor(x, hn::BitCast(d, is_odd));
+}
+
+template <bool kIsCosine>
+HWY_NOINLINE Float far_sine(Float x) {
+  const hn::Half<Floats> half;
+  const Double lower = reduce_angle<kIsCosine>(hn::PromoteLowerTo(Doubles(), x));
+  const Double upper = reduce_angle<kIsCosine>(hn::PromoteUpperTo(Doubles(), x));
+  const Float reduced = hn::Sin(
+      Floats(), hn::Combine(Floats(), hn::DemoteTo(half, upper), hn::DemoteTo(half, lower)));
+  const auto is_reduced = hn::Lt(hn::Abs(x), splat(kLargestReduced));
+  if (hn::AllTrue(Floats(), is_reduced)) return reduced;
   HWY_ALIGN std::array<float, kLanes> lanes;
   hn::Store(x, Floats(), lanes.data());
   for (float& lane : lanes) lane = kIsCosine ? std::cos(lane) : std::sin(lane);
-  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(1000)), near, hn::Load(Floats(), lanes.data()));
+  return hn::IfThenElse(is_reduced, reduced, hn::Load(Floats(), lanes.data()));
+}
+
+// Highway reduces the angle well enough only up to a few thousand.
+template <bool kIsCosine>
+HWY_INLINE Float sine(Float x) {
+  const Float near = kIsCosine
+                         ? hn::Cos(Floats(), x)
+                         : hn::IfThenElse(hn::Eq(x, splat(0)), x, hn::Sin(Floats(), x));  // -0
+  const auto is_near = hn::Lt(hn::Abs(x), splat(1000));
+  if (HWY_LIKELY(hn::AllTrue(Floats(), is_near))) return near;
+  return hn::IfThenElse(is_near, near, far_sine<kIsCosine>(x));
 }
 
 // The numerator times the sigmoid of x.
@@ -156,9 +191,6 @@ HWY_INLINE Float erf(Float x) {
   const Float far = hn::CopySign(hn::NegMulAdd(tail, splat(2), splat(1)), x);
   return hn::IfThenElse(hn::Lt(square, splat(0.25F)), near_zero, far);
 }
-
-using Doubles = hn::ScalableTag<double>;
-using Double = hn::Vec<Doubles>;
 
 // 2^(y log2 x) for a positive finite x. In double, because y multiplies the logarithm's error.
 HWY_INLINE Double positive_power(Double x, Double y) {
