@@ -31,20 +31,21 @@ bool Scheduler::suits_planes(const Window& window) {
   for (const op::WindowAxis& axis : window) taps *= std::min<int64_t>(axis.taps, kPanelCols);
 
   const int64_t groups = conv != nullptr ? conv->groups : 1;
+  const int64_t mixed = conv != nullptr ? node_->inputs[1]->dim(1).facts().high : 1;
+  const int64_t each = conv != nullptr ? outputs / groups : 1;
+  const bool has_few_channels = inputs <= op::kMostPlanes && each < kPanelCols;
   // Turning many channels into planes pays only for a wide window that Winograd does not serve.
   const bool pays_to_turn = conv != nullptr && groups == 1 && outputs <= kernels::kMaxLineOutputs &&
                             taps >= 5 && !is_plain_3x3(window);
-  // A pool leaves a few more in planes, if that is how they come. A lone window leaves any number,
-  // unless it mixes many.
-  const bool stays = input(0).has_dense_rows() &&
-                     (conv == nullptr ? inputs < 8 || has_lone_window_
-                                      : has_lone_window_ && node_->inputs[1]->dim(1).facts().high <=
-                                                                op::kMostPlanes);
-  const bool has_few_channels = inputs <= op::kMostPlanes || stays
-                                    ? conv == nullptr || outputs / groups < kPanelCols
-                                    : pays_to_turn;
-  return optimizes_ && !waiting_ && has_few_channels && image->type == DType::kFloat32 &&
-         window.back().stride <= kernels::kMaxLineStride &&
+  // A pool leaves a few more in planes, if that is how they come. So does a lone window with any
+  // number, unless its sums are long enough to pay for turning the image and turning it back.
+  const bool is_short =
+      mixed <= op::kMostPlanes && (mixed * taps * window.back().stride <= 18 ||
+                                   (each < kPanelCols && (each > 1 || inputs < kPanelCols)));
+  const bool stays = input(0).has_dense_rows() && (conv == nullptr ? inputs < 8 || has_lone_window_
+                                                                   : has_lone_window_ && is_short);
+  return optimizes_ && !waiting_ && (has_few_channels || pays_to_turn || stays) &&
+         image->type == DType::kFloat32 && window.back().stride <= kernels::kMaxLineStride &&
          output_shape().back().facts().high >= kernels::kShortestLine;
 }
 

@@ -1,15 +1,19 @@
 #include "compiler/passes.h"
 #include "compiler/pattern.h"
+#include "kernels/planar.h"
 
 namespace corten::compiler {
 namespace {
 
 class Simplifier {
  public:
+  explicit Simplifier(const Graph& graph) : has_lone_window_(has_lone_window(graph.main)) {}
+
   Val operator()(const Node& node) {
     if (match_.find(node, {power_})) return expand_power(match_[x_], *scalar_of(match_[exponent_]));
     if (match_.find(node, {regrouped_})) return ungroup_transpose(node);
     if (const auto* outer = node.as<op::Transpose>()) return merge_transposes(node, *outer);
+    if (const auto* conv = node.as<op::Conv>()) return repeat_channels(node, *conv);
     if (const auto* pool = node.as<op::Pool>()) {
       return pool->op == PoolOp::kMax ? separate_axes(node, *pool) : average_first(node, *pool);
     }
@@ -34,6 +38,30 @@ class Simplifier {
     Shape swapped = x->shape;
     std::swap(swapped[rank - 2], swapped[rank - 1]);
     return swapped == node.outputs[0]->shape ? move_axis(x, -1, -2) : Val();
+  }
+
+  // With several outputs to a channel, repeating the channels makes a convolution depthwise. One
+  // that stays in planes needs no such thing.
+  Val repeat_channels(const Node& node, op::Conv conv) const {
+    const Value* output = node.outputs[0];
+    const Dim each = floor_div(output->dim(1), conv.groups);
+    const bool stays = has_lone_window_ && node.inputs[0]->producer == nullptr &&
+                       output->dim(-1).facts().high >= kernels::kShortestLine &&
+                       conv.window.back().stride <= kernels::kMaxLineStride;
+    if (stays || conv.groups <= op::kMostPlanes || node.inputs[0]->type != DType::kFloat32 ||
+        node.inputs[1]->dim(1) != 1 || !each.is_constant() || each.constant() < 2 ||
+        each.constant() >= kernels::kPanelCols) {
+      return {};
+    }
+    const Val pixels = unsqueeze(move_axis(node.inputs[0], 1, -1), -1);
+    Shape repeated = pixels->shape;
+    repeated.back() = each;
+    Shape joined(repeated.begin(), repeated.end() - 1);
+    joined.back() = output->dim(1);
+    conv.groups = checked_mul(conv.groups, each.constant());
+    return emit(*output->graph, conv,
+                {move_axis(reshape(broadcast_to(pixels, repeated), joined), -1, 1), node.inputs[1]},
+                output->type, output->shape);
   }
 
   // Large windows that overlap share their maxima along the last axis.
@@ -103,10 +131,11 @@ class Simplifier {
   Pattern averaged_ = node_of<op::Pool>({mixed_});
   Pattern averaged_with_bias_ = node_of<op::Pool>({mixed_ + bias_});
   Match match_;
+  bool has_lone_window_;
 };
 
 }  // namespace
 
-void simplify(Graph& graph) { rewrite(graph, Simplifier()); }
+void simplify(Graph& graph) { rewrite(graph, Simplifier(graph)); }
 
 }  // namespace corten::compiler

@@ -90,7 +90,10 @@ bool has_lone_window(const Region& main) {
 }
 
 void multiply_planes(Graph& graph) {
-  if (has_lone_window(graph.main)) rewrite(graph, weights_times_planes);
+  // A transpose, as in a ConvTranspose, most likely wants the result as pixels.
+  const bool transposes = std::ranges::any_of(
+      graph.main.nodes, [](const Node* node) { return node->as<op::Transpose>() != nullptr; });
+  if (!transposes && has_lone_window(graph.main)) rewrite(graph, weights_times_planes);
 }
 
 void turn_vector_products(Graph& graph) { rewrite(graph, turn); }

@@ -120,18 +120,6 @@ Val conv(Val x, Val weights, std::vector<op::WindowAxis> window, int64_t groups)
         multiply_patches(patches(x, window_positions(x, window, shape), 0), weights, groups),
         shape);
   }
-  // With several outputs to a channel, repeating the channels makes it depthwise.
-  if (const Dim each = floor_div(shape[1], groups); groups > op::kMostPlanes &&
-                                                    weights->dim(1) == 1 && each.is_constant() &&
-                                                    each.constant() > 1 && each.constant() < 16) {
-    const Val pixels = unsqueeze(move_axis(x, 1, -1), -1);
-    Shape repeated = pixels->shape;
-    repeated.back() = each;
-    Shape joined(repeated.begin(), repeated.end() - 1);
-    joined.back() = shape[1];
-    x = move_axis(reshape(broadcast_to(pixels, repeated), joined), -1, 1);
-    groups = checked_mul(groups, each.constant());
-  }
   const Vals inputs = {cast(x, DType::kFloat32), cast(weights, DType::kFloat32)};
   return cast(emit(x.graph(), op::Conv{std::move(window), groups}, inputs, DType::kFloat32,
                    std::move(shape)),

@@ -123,6 +123,7 @@ HWY_NOINLINE void softmax_along_rows(const SoftmaxArgs args) {
   for (int64_t first = 0; first < args.rows; first += kRowsAtOnce) {
     const int64_t count = HWY_MIN(kRowsAtOnce, args.rows - first);
     std::array<float, kRowsAtOnce> found;
+    std::array<float, kRowsAtOnce> sums;
     for (int64_t index = 0; index < count; ++index) {
       const auto score = scores_of<kHow>(args, first + index);
       Float largest = splat(-kInfinity);
@@ -137,30 +138,25 @@ HWY_NOINLINE void softmax_along_rows(const SoftmaxArgs args) {
       const auto score = scores_of<kHow>(args, first + index);
       float* out = args.out + (first + index) * args.cols;
       const Float largest = splat(found[index]);
-      const auto shifted = [&](int64_t at, auto access)
-                               CORTEN_INLINE_LAMBDA { return hn::Sub(score(at, access), largest); };
-      const auto sum = static_cast<float>(sum_row(
+      sums[index] = static_cast<float>(sum_row(
           args.cols,
           [&](int64_t at, auto access)
-              CORTEN_INLINE_LAMBDA { return exp_nonpositive(shifted(at, access)); },
+              CORTEN_INLINE_LAMBDA { return exp_nonpositive(hn::Sub(score(at, access), largest)); },
           [&](Float e, int64_t at, auto access) CORTEN_INLINE_LAMBDA {
             if (!kGivesLogarithm) access.store(e, kTag, out + at);
           }));
-      if constexpr (kGivesLogarithm) {
-        const Float log_sum = splat(std::log(sum));
-        for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-          access.store(hn::Sub(shifted(at, access), log_sum), kTag, out + at);
-        });
-      }
-      found[index] = args.cols > 0 ? 1 / sum : 1;
     }
-    for (int64_t index = 0; index < count && !kGivesLogarithm; ++index) {
+    for (int64_t index = 0; index < count; ++index) {
+      const auto score = scores_of<kHow>(args, first + index);
       float* out = args.out + (first + index) * args.cols;
-      const bool zero = args.nan_to_zero && std::isnan(found[index]);
-      const Float factor = splat(found[index]);
+      const bool zero = args.nan_to_zero && std::isnan(sums[index]);
+      const Float largest = splat(found[index]);
+      const Float term = splat(kGivesLogarithm ? std::log(sums[index]) : 1 / sums[index]);
       for_vectors(0, args.cols, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
-        access.store(zero ? splat(0) : hn::Mul(access.load(kTag, out + at), factor), kTag,
-                     out + at);
+        access.store(kGivesLogarithm ? hn::Sub(hn::Sub(score(at, access), largest), term)
+                     : zero          ? splat(0)
+                                     : hn::Mul(access.load(kTag, out + at), term),
+                     kTag, out + at);
       });
     }
   }
