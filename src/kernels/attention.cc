@@ -65,10 +65,11 @@ class Attention {
 
     own_k_at_ = scratch_.add<float>(checked_mul(round_up(k.cols, kPanelCols), k.rows));
     own_v_at_ = scratch_.add<float>(checked_mul(spread(v.cols), v.rows));
-    scores_at_ =
-        scratch_.add<float>(std::max(checked_mul(kRowsAtOnce, k.cols),
-                                     QueryLanes::scratch_floats(std::min(q.cols, kLargestHead),
-                                                                std::min(v.cols, kLargestHead))));
+    scores_at_ = scratch_.add<float>(
+        std::max(checked_mul(kRowsAtOnce, k.cols),
+                 QueryLanes::kMostQueries *
+                     QueryLanes::scratch_for_each_query(std::min(q.cols, kLargestHead),
+                                                        std::min(v.cols, kLargestHead))));
 
     // Each part of a head copies K and V again, so heads are cut only if threads would lack work.
     const int64_t heads = heads_.count();
@@ -160,14 +161,32 @@ class Attention {
       if (!score_limit) score_limit = largest_score(part.head);
       return *score_limit;
     };
-    for (int64_t row = part.first; row < part.end; row += lanes_->queries) {
-      const int64_t rows = std::min(lanes_->queries, part.end - row);
-      const auto upcoming = is_cold_ ? what_follows(part.head, next, row, rows) : Head();
-      const StridedMatrix own_mask = mask.rows_from(row, rows);
-      values.rows = largest_ != nullptr ? live_keys(own_mask, limit_scores) : v.rows;
-      lanes_->attend({out.rows_from(row, rows), q.rows_from(row, rows), keys, values, own_mask,
-                      scale_, nan_to_zero_, mask_replaces_, copy_, as<float>(scratch + scores_at_),
-                      std::span(upcoming).first(is_cold_ ? upcoming.size() : 0)});
+    // Keys that do not fit L2 go by in spans, each of which serves several blocks of queries.
+    const int64_t each = lanes_->queries;
+    const bool is_long = k.cols * (k.rows + v.cols) > 64 * 1024;
+    const int64_t height = is_long ? QueryLanes::kMostQueries : each;
+    const int64_t span = is_long ? 2 * QueryLanes::kKeysAtOnce : k.cols;
+    std::array<int64_t, QueryLanes::kMostQueries / QueryLanes::kFewestQueries> live;
+    for (int64_t top = part.first; top < part.end; top += height) {
+      for (int64_t key = 0; key < k.cols; key += span) {
+        for (int64_t block = 0, row = top; row < std::min(top + height, part.end);
+             ++block, row += each) {
+          const int64_t rows = std::min(each, part.end - row);
+          const StridedMatrix own_mask = mask.rows_from(row, rows);
+          if (key == 0)
+            live[block] = largest_ != nullptr ? live_keys(own_mask, limit_scores) : k.cols;
+          if (key >= live[block]) continue;
+          const bool fetches = is_cold_ && !is_long;
+          const Head upcoming = fetches ? what_follows(part.head, next, row, rows) : Head();
+          lanes_->attend({out.rows_from(row, rows), q.rows_from(row, rows), keys,
+                          values.rows_from(0, live[block]), own_mask, key,
+                          std::min(key + span, live[block]), scale_, nan_to_zero_, mask_replaces_,
+                          copy_,
+                          as<float>(scratch + scores_at_) +
+                              block * each * QueryLanes::scratch_for_each_query(k.rows, v.cols),
+                          std::span(upcoming).first(fetches ? upcoming.size() : 0)});
+        }
+      }
     }
   }
 

@@ -202,13 +202,19 @@ TEST(Kernels, AttentionOverManyKeys) {
   for (uint32_t seed = 0; seed < 16; ++seed) {
     Trial t(seed);
     const int64_t queries = t.random.pick<int64_t>({9, 70, 150});
-    const int64_t keys = t.random.between(190, 300);
-    const int64_t depth = seed % 8 == 0 ? 200 : t.random.between(1, 9);
+    const bool is_long = seed % 4 == 1;  // too long for L2
+    const int64_t keys = t.random.between(190, 300) + (is_long ? 500 : 0);
+    const int64_t depth = is_long ? 90 : seed % 8 == 0 ? 200 : t.random.between(1, 9);
     const Tensor mask = t.random.floats({queries, keys}, 40);
     for (int64_t query = 0; query < queries; query += 2) {  // some of these see no key at all
       std::fill_n(mask.data<float>() + query * keys,
                   query % 4 == 0 ? keys : t.random.between(1, keys),
                   seed % 2 == 0 ? -INFINITY : std::numeric_limits<float>::lowest());
+    }
+    for (int64_t query = 0; seed % 8 == 1 && query < queries; ++query) {  // causal
+      std::fill(mask.data<float>() + query * keys + 1 + query * 4,
+                mask.data<float>() + (query + 1) * keys, -INFINITY);
+      mask.data<float>()[query * keys] = 0;
     }
     const std::string scores = t.op("MatMul", {t.feed({queries, depth}), t.feed({depth, keys})});
     const std::string values = t.feed({keys, 7});

@@ -17,7 +17,7 @@ namespace {
 
 // A row of scratch has a float for each query.
 constexpr int64_t kWidth = kTileCols;
-static_assert(kWidth <= QueryLanes::kMostQueries);
+static_assert(kWidth >= QueryLanes::kFewestQueries && QueryLanes::kMostQueries % kWidth == 0);
 
 // e^x for x <= 0, within 3 ulp of a slightly other x. It is 0 from -105 down.
 HWY_INLINE Float weight_of(Float x) {
@@ -114,10 +114,12 @@ void multiply(const LaneProduct& product) {
 template <int kVectors>
 class Queries {
  public:
-  explicit Queries(const QueryLaneArgs& args) : args_(args) {
+  explicit Queries(const QueryLaneArgs& args) : args_(args) {}
+
+  void start() {
     // Lanes without a query would hold what another step left, which may be slow to compute with.
-    if (count_ % kLanes != 0) hwy::ZeroBytes(queries_, args.queries.cols * kWidth * sizeof(float));
-    copy_matrix(args.copy, in_scratch(queries_), args.queries.transposed());
+    if (count_ % kLanes != 0) hwy::ZeroBytes(queries_, args_.queries.cols * kWidth * sizeof(float));
+    copy_matrix(args_.copy, in_scratch(queries_), args_.queries.transposed());
     unrolled<kVectors>([&](int vector) CORTEN_INLINE_LAMBDA {
       largest_[vector] = splat(std::numeric_limits<float>::lowest());
       total_[vector] = splat(0);
@@ -226,12 +228,12 @@ class Queries {
     return sum;
   }
 
-  Float largest_[kVectors];
-  Float total_[kVectors];  // of the weights, which are relative to the largest score
   const QueryLaneArgs& args_;
   RowFetcher fetcher_{args_.upcoming};
   int64_t count_ = args_.out.rows;
-  float* scores_ = args_.scratch;
+  Float* largest_ = reinterpret_cast<Float*>(args_.scratch);
+  Float* total_ = largest_ + kTileVectors;  // of the weights, relative to the largest score
+  float* scores_ = args_.scratch + 2 * kWidth;
   float* queries_ = scores_ + QueryLanes::kKeysAtOnce * kWidth;
   float* sums_ = queries_ + args_.queries.cols * kWidth;
   float* shifts_ = sums_ + args_.values.cols * kWidth;
@@ -243,10 +245,11 @@ void attend_with(const QueryLaneArgs& args) {
     if (args.out.rows <= (kVectors - 1) * kLanes) return attend_with<kVectors - 1>(args);
   }
   Queries<kVectors> queries(args);
-  for (int64_t first = 0; first < args.values.rows; first += QueryLanes::kKeysAtOnce) {
-    queries.take_keys(first, HWY_MIN(QueryLanes::kKeysAtOnce, args.values.rows - first));
+  if (args.first_key == 0) queries.start();
+  for (int64_t first = args.first_key; first < args.end_key; first += QueryLanes::kKeysAtOnce) {
+    queries.take_keys(first, HWY_MIN(QueryLanes::kKeysAtOnce, args.end_key - first));
   }
-  queries.finish();
+  if (args.end_key == args.values.rows) queries.finish();
 }
 
 constexpr QueryLanes kOwnQueryLanes = {kWidth, attend_with<kTileVectors>};
