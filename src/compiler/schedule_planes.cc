@@ -21,32 +21,38 @@ Order planes_first(int rank) {
 
 }  // namespace
 
-// Whether the node's vectors would be emptier along its channels than along its lines.
+// Whether the node's vectors would be emptier along its channels than along its lines. The sizes of
+// the image may have a say only where either way gives the same bits.
 bool Scheduler::suits_planes(const Window& window) {
-  const Value* image = node_->inputs[0];
-  const int64_t inputs = image->dim(1).facts().high;
-  const int64_t outputs = output_shape()[1].facts().high;
+  if (!optimizes_ || waiting_ || node_->inputs[0]->type != DType::kFloat32 ||
+      window.back().stride > kernels::kMaxLineStride) {
+    return false;
+  }
+  const bool has_long_lines = output_shape().back().facts().high >= kernels::kShortestLine;
+  const bool comes_in_planes = input(0).has_dense_rows();
   const auto* conv = node_->as<op::Conv>();
-  int64_t taps = 1;
-  for (const op::WindowAxis& axis : window) taps *= std::min<int64_t>(axis.taps, kPanelCols);
+  if (conv == nullptr) {  // a pool leaves a few more in planes, if that is how they come
+    const int64_t channels = output_shape()[1].facts().high;
+    return has_long_lines &&
+           (channels <= op::kMostPlanes || (comes_in_planes && (channels < 8 || has_lone_window_)));
+  }
+  const Shape& filter = node_->inputs[1]->shape;
+  const int64_t outputs = filter[0].facts().high / conv->groups;
+  const int64_t inputs = filter[1].facts().high;
+  const int64_t depth = product(filter, 1).facts().high;
+  // Channels-last, such groups take their terms in another order.
+  if (conv->groups > 1 && inputs == outputs && (inputs == 2 || inputs == 4)) return false;
 
-  const int64_t groups = conv != nullptr ? conv->groups : 1;
-  const int64_t mixed = conv != nullptr ? node_->inputs[1]->dim(1).facts().high : 1;
-  const int64_t each = conv != nullptr ? outputs / groups : 1;
-  const bool has_few_channels = inputs <= op::kMostPlanes && each < kPanelCols;
+  const bool has_few_channels = inputs <= op::kMostPlanes / conv->groups && outputs < kPanelCols;
   // Turning many channels into planes pays only for a wide window that Winograd does not serve.
-  const bool pays_to_turn = conv != nullptr && groups == 1 && outputs <= kernels::kMaxLineOutputs &&
-                            taps >= 5 && !is_plain_3x3(window);
-  // A pool leaves a few more in planes, if that is how they come. So does a lone window with any
-  // number, unless its sums are long enough to pay for turning the image and turning it back.
-  const bool is_short =
-      mixed <= op::kMostPlanes && (mixed * taps * window.back().stride <= 18 ||
-                                   (each < kPanelCols && (each > 1 || inputs < kPanelCols)));
-  const bool stays = input(0).has_dense_rows() && (conv == nullptr ? inputs < 8 || has_lone_window_
-                                                                   : has_lone_window_ && is_short);
-  return optimizes_ && !waiting_ && (has_few_channels || pays_to_turn || stays) &&
-         image->type == DType::kFloat32 && window.back().stride <= kernels::kMaxLineStride &&
-         output_shape().back().facts().high >= kernels::kShortestLine;
+  const bool pays_to_turn = conv->groups == 1 && outputs <= kernels::kMaxLineOutputs &&
+                            depth / 5 >= inputs && !is_plain_3x3(window);
+  if (depth > kernels::kPassDepth) return has_few_channels || pays_to_turn;
+  // A lone window stays, unless its sums are long enough to pay for turning the image and back.
+  const bool is_short = depth * window.back().stride <= 18 ||
+                        (outputs < kPanelCols && (outputs > 1 || conv->groups < kPanelCols));
+  const bool stays = comes_in_planes && has_lone_window_ && inputs <= op::kMostPlanes && is_short;
+  return has_long_lines && (has_few_channels || pays_to_turn || stays);
 }
 
 // With room for the output, and without what only a convolution or a pool has.
@@ -94,8 +100,10 @@ Place Scheduler::convolve_planes(const op::Conv& conv, const Place& weights) {
 
 Place Scheduler::pool_planes(const op::Pool& pool, const std::string& label) {
   const bool is_max = pool.op == PoolOp::kMax;
-  // All the planes count as the channels of one image, and so keep their order.
+  // Dense planes count as the channels of one image, and so keep their order.
+  const bool is_dense = input(0).is_dense();
   const auto as_one_image = [&](const Place& planes) {
+    if (!is_dense) return planes;
     return reshaped(planes, joined({1, planes.dims[0] * planes.dims[1]},
                                    {planes.dims.begin() + 2, planes.dims.end()}));
   };
@@ -103,7 +111,7 @@ Place Scheduler::pool_planes(const op::Pool& pool, const std::string& label) {
                              is_max ? kLowest : kZero);
   call.params.emplace_back(static_cast<int64_t>(pool.op));
   call.label = "planar_" + label;
-  Place out = new_output();
+  Place out = is_dense ? new_output() : new_output(planes_first(input(0).rank()));
   call.operands[0] = as_lines(as_one_image(out));
   run(std::move(call));
   return out;

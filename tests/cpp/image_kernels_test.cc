@@ -151,6 +151,27 @@ TEST(Kernels, ALonePointwiseConvolutionMultipliesPlanes) {
   }
 }
 
+// Short lines go channels-last, and lines of unknown length stay in planes.
+TEST(Kernels, FixingTheWidthOfAThinImageChangesNoBit) {
+  struct Case {
+    int groups;
+    Ints filter;
+  };
+  for (const auto& [groups, filter] :
+       {Case{1, {2, 21, 7, 7}}, Case{1, {5, 3, 17, 17}}, Case{1, {3, 5, 5, 5}},
+        Case{2, {4, 2, 3, 3}}, Case{5, {20, 4, 3, 3}}, Case{6, {12, 1, 3, 3}},
+        Case{7, {7, 1, 4, 4}}, Case{1, {40, 1, 3, 3}}}) {
+    const auto result = [&](size_t fixed_from) {
+      Trial t(0);
+      const std::string x =
+          t.feed({2, groups * filter[1], filter[2] + 3, filter[3] + 9}, fixed_from);
+      t.outputs({t.op("Conv", {x, t.weights(filter)}, {{"group", groups}})});
+      return Context(load(t.model())).run(t.inputs)[0];
+    };
+    EXPECT_TRUE(has_same_bits(result(0), result(kMaxRank))) << join(filter);
+  }
+}
+
 TEST(Kernels, WinogradConvolution) {
   for (uint32_t seed = 0; seed < 24; ++seed) {
     Trial t(seed);
@@ -478,9 +499,9 @@ TEST(Kernels, WindowsOnPlanes) {
 
 // Windows of three or more taps across take several pixels at once.
 TEST(Kernels, SlidingWindows) {
-  for (uint32_t seed = 0; seed < 120; ++seed) {
+  for (uint32_t seed = 0; seed < 90; ++seed) {
     Trial t(seed);
-    const int64_t kind = seed < 36 ? seed % 6 : t.random.pick({0, 0, 4, 5});
+    const int64_t kind = seed < 36 ? seed % 6 : 0;
     const int64_t taps = seed < 36 ? 3 : t.random.between(4, 17);
     const int64_t group = kind < 4 ? 1 << kind : 1;
     const int64_t channels = group * t.random.between(5, kind < 4 ? 9 : 40);

@@ -304,10 +304,8 @@ WindowFn* find_slide_of(int64_t taps, int64_t stride) {
     if (taps == 7 && stride == 1) return slide<kKind, 7, 1>;
   }
   if constexpr (kKind == Slide::kConvolution) {
-    if (taps > 5 && stride == 2) return slide<kKind, kAnyTaps, 2>;
-  }
-  if constexpr (kKind == Slide::kConvolution || !kHasWeights<kKind>) {
     if (taps > 3 && stride == 1) return slide<kKind, kAnyTaps, 1>;
+    if (taps > 5) return slide<kKind, kAnyTaps, 2>;
   }
   return nullptr;
 }
