@@ -167,25 +167,32 @@ class Attention {
     const int64_t height = is_long ? QueryLanes::kMostQueries : each;
     const int64_t span = is_long ? 2 * QueryLanes::kKeysAtOnce : k.cols;
     std::array<int64_t, QueryLanes::kMostQueries / QueryLanes::kFewestQueries> live;
+    const auto take_span = [&](int64_t block, int64_t row, int64_t key) {
+      const int64_t rows = std::min(each, part.end - row);
+      const StridedMatrix own_mask = mask.rows_from(row, rows);
+      if (key == 0) live[block] = largest_ != nullptr ? live_keys(own_mask, limit_scores) : k.cols;
+      if (key >= live[block]) return;
+      const bool fetches = is_cold_ && !is_long;
+      const Head upcoming = fetches ? what_follows(part.head, next, row, rows) : Head();
+      const int64_t own_floats = each * QueryLanes::scratch_for_each_query(k.rows, v.cols);
+      lanes_->attend({.out = out.rows_from(row, rows),
+                      .queries = q.rows_from(row, rows),
+                      .keys = keys,
+                      .values = values.rows_from(0, live[block]),
+                      .mask = own_mask,
+                      .first_key = key,
+                      .end_key = std::min(key + span, live[block]),
+                      .scale = scale_,
+                      .nan_to_zero = nan_to_zero_,
+                      .mask_replaces = mask_replaces_,
+                      .copy = copy_,
+                      .scratch = as<float>(scratch + scores_at_) + block * own_floats,
+                      .upcoming = std::span(upcoming).first(fetches ? upcoming.size() : 0)});
+    };
     for (int64_t top = part.first; top < part.end; top += height) {
+      const int64_t blocks = ceil_div(std::min(height, part.end - top), each);
       for (int64_t key = 0; key < k.cols; key += span) {
-        for (int64_t block = 0, row = top; row < std::min(top + height, part.end);
-             ++block, row += each) {
-          const int64_t rows = std::min(each, part.end - row);
-          const StridedMatrix own_mask = mask.rows_from(row, rows);
-          if (key == 0)
-            live[block] = largest_ != nullptr ? live_keys(own_mask, limit_scores) : k.cols;
-          if (key >= live[block]) continue;
-          const bool fetches = is_cold_ && !is_long;
-          const Head upcoming = fetches ? what_follows(part.head, next, row, rows) : Head();
-          lanes_->attend({out.rows_from(row, rows), q.rows_from(row, rows), keys,
-                          values.rows_from(0, live[block]), own_mask, key,
-                          std::min(key + span, live[block]), scale_, nan_to_zero_, mask_replaces_,
-                          copy_,
-                          as<float>(scratch + scores_at_) +
-                              block * each * QueryLanes::scratch_for_each_query(k.rows, v.cols),
-                          std::span(upcoming).first(fetches ? upcoming.size() : 0)});
-        }
+        for (int64_t block = 0; block < blocks; ++block) take_span(block, top + block * each, key);
       }
     }
   }
