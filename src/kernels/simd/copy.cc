@@ -43,7 +43,7 @@ HWY_INLINE void write_rows(const CopyArgs args, const Read& read) {
 
 // From contiguous rows, or from rows that repeat one element.
 template <class D>
-void copy_rows(const CopyArgs& args) {
+void copy_rows(const CopyArgs args) {
   if (args.from_col == 1) {
     write_rows(args, [](const std::byte* from, int64_t col)
                          CORTEN_INLINE_LAMBDA { return load_unaligned(D(), from + col * kSize); });

@@ -33,8 +33,9 @@ void sum_pixels(const WindowArgs& args, const float* weights, const float* zeros
             HWY_LIKELY(last == kPixels - 1) ? entry[pixel] : entry[HWY_MIN(int64_t{pixel}, last)];
       });
       entry += args.pixels;
-      if (HWY_UNLIKELY(pixels[0] == zeros) && std::ranges::count(pixels, zeros) == kPixels)
+      if (HWY_UNLIKELY(pixels[0] == zeros) && std::ranges::count(pixels, zeros) == kPixels) {
         continue;
+      }
       for_vectors(0, channels, [&](int64_t at, auto access) CORTEN_INLINE_LAMBDA {
         Float factors[kOutputs];
         unrolled<kOutputs>([&](int output) CORTEN_INLINE_LAMBDA {

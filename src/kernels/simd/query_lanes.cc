@@ -158,8 +158,9 @@ class Queries {
       for (int64_t value = 0; value < values; ++value) {
         float* at = sums_ + value * kWidth + vector * kLanes;
         Float mean = hn::Mul(hn::Load(kTag, at), factor);
-        if (HWY_UNLIKELY(zeroes))
+        if (HWY_UNLIKELY(zeroes)) {
           mean = hn::IfThenElse(has_weights, mean, splat(weightless(value)));
+        }
         hn::Store(mean, kTag, at);
       }
     });
